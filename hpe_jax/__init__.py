@@ -1,0 +1,1 @@
+"""Head-pose estimation in JAX."""

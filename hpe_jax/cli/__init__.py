@@ -1,0 +1,59 @@
+"""The `hpe-jax` command. JAX is imported only once a command's flags are found good."""
+
+import importlib
+import importlib.metadata
+import logging
+import signal
+import sys
+
+from absl import flags
+
+from hpe_jax.cli.parsing import describe_flags, parse_flags
+from hpe_jax.errors import HpeError, require_choice
+
+COMMANDS = {
+    "train": "Train and test one configuration under a protocol",
+    "evaluate": "Score a saved model on a data set",
+}
+_HELP = {"--help", "-help", "-h", "help"}
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is a Ctrl-C
+    log = logging.getLogger("hpe_jax")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS and Orbax narrate their work there
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """Runs a command line, and returns its exit status."""
+    try:
+        _dispatch(arguments)
+    except (HpeError, OSError) as error:
+        print(f"hpe-jax: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("hpe-jax: stopped. The same command resumes.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _dispatch(arguments: list[str]) -> None:
+    name, *rest = arguments or ["--help"]
+    if name == "--version":
+        print(importlib.metadata.version("hpe-jax"))
+    elif name in _HELP:
+        lines = "\n".join(f"  {command:10}{job}" for command, job in COMMANDS.items())
+        print(f"Usage: hpe-jax COMMAND [FLAGS]\n\n{lines}\n\nCOMMAND --help lists its flags.")
+    else:
+        require_choice("command", name, COMMANDS)
+        command, values = importlib.import_module(f"hpe_jax.cli.{name}"), flags.FlagValues()
+        command.define_flags(values)
+        if _HELP.intersection(rest):
+            print(f"Usage: hpe-jax {name} [FLAGS]\n{COMMANDS[name]}.\n\n{describe_flags(values)}")
+        else:
+            parse_flags(name, values, rest)
+            command.run(values)

@@ -1,0 +1,53 @@
+"""The flags, set-up and summary that `train` and `evaluate` share."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from hpe_jax.cli.parsing import define, given, user_path
+from hpe_jax.datasets.catalog import DATASETS, PROTOCOLS
+from hpe_jax.experiments.configs import Data, Placement
+from hpe_jax.files import cache_folder
+from hpe_jax.reports import tables
+
+
+def define_run_flags(values: flags.FlagValues, default_protocol: str) -> None:
+    define(values, "dataset", f"The data set; by default {Data.dataset}.", choices=DATASETS)
+    define(
+        values, "source", "Its folder or archive. Prima is downloaded if none is given.", user_path
+    )
+    define(values, "protocol", f"The split; by default {default_protocol}.", choices=PROTOCOLS)
+    define(values, "folds", "Which folds to run, such as 1,3; by default all.", int, many=True)
+    define(values, "fold_count", f"How many folds kfold has; by default {Data.fold_count}.", int)
+    define(values, "out", "The run folder; by default under runs/, named by the config.", user_path)
+    define(values, "device", "auto (the default), cpu, gpu, or a numbered one such as gpu:1.")
+
+
+def settings(values: flags.FlagValues, config: type) -> dict[str, Any]:
+    """The flags that were given for the fields of a config."""
+    return given(
+        values, [field.name for field in dataclasses.fields(config) if field.name in values]
+    )
+
+
+def placement(values: flags.FlagValues) -> Placement:
+    return Placement(**settings(values, Placement))
+
+
+def keep_compilations() -> None:
+    """Later runs skip compiling, in the cache folder unless the user has chosen a place."""
+    import jax
+
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
+
+
+def print_summary(folder: Path, metrics: dict[str, Any]) -> None:
+    for table in filter(None, (tables.angle_table(metrics), tables.class_table(metrics))):
+        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+        for row in table:
+            print("  ".join(map(str.ljust, row, widths)).rstrip())
+    print(*tables.notes(metrics), f"Report: {folder / 'report.html'}", sep="\n")

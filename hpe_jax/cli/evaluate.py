@@ -1,0 +1,27 @@
+"""`hpe-jax evaluate`."""
+
+from absl import flags
+
+from hpe_jax.cli import common
+from hpe_jax.cli.parsing import define, user_path
+from hpe_jax.errors import HpeError
+from hpe_jax.experiments.configs import Data
+from hpe_jax.geometry.angles import ANGLES
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    define(values, "weights", "A saved model's folder, such as runs/NAME/model.", user_path)
+    common.define_run_flags(values, "all: every face is scored")
+    about = "The angles to score; by default all that both the model and the data have."
+    define(values, "angles", about, choices=ANGLES, many=True)
+
+
+def run(values: flags.FlagValues) -> None:
+    if values.weights is None:
+        raise HpeError("Give --weights a saved model's folder, such as runs/NAME/model.")
+    data = Data(**{"protocol": "all", **common.settings(values, Data)})
+    common.keep_compilations()
+    from hpe_jax.experiments.evaluate import evaluate
+
+    result = evaluate(values.weights, data, common.placement(values), values.angles or ())
+    common.print_summary(*result)

@@ -1,0 +1,1 @@
+"""Data sets: TFDS builders, their cache as arrays, and protocols."""

@@ -1,0 +1,62 @@
+"""The one record type of every data set, and a data set as arrays."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from hpe_jax.datasets.catalog import Dataset
+from hpe_jax.errors import HpeError
+from hpe_jax.geometry.angles import ANGLES
+from hpe_jax.geometry.boxes import Box
+
+
+@dataclass(frozen=True)
+class Face:
+    """What a builder finds in the original files, with signs already converted."""
+
+    name: str  # unique within the data set
+    image: np.ndarray  # the whole photo, RGB uint8
+    box: Box
+    angles: tuple[float, float, float]  # NaN where the data has none
+    group: str  # the subject or photo, which a split never divides
+    series: int = 0  # which recording of the subject, from 1; 0 where there are none
+    # In the photo's pixels, NaN where hidden. A data set has one count of them throughout.
+    landmarks: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
+
+
+class Source(NamedTuple):
+    """Original files, opened."""
+
+    digest: str  # of their content, which keys the cache
+    faces: Callable[[], Iterator[Face]]
+
+
+class Faces(NamedTuple):
+    """A prepared data set: a row a face."""
+
+    dataset: Dataset
+    digest: str  # of the source's content
+    name: np.ndarray
+    group: np.ndarray
+    series: np.ndarray
+    patch: np.ndarray  # RGB uint8 [N, 128, 128, 3], mapped from disk
+    box: np.ndarray  # [N, 4]: the square in the photo that is the patch's middle
+    photo_size: np.ndarray  # [N, 2] width, height; with the box it tells which pixels are padding
+    angles: np.ndarray  # [N, 3]
+    landmarks: np.ndarray  # [N, count, 2] in the patch's pixels
+
+    @property
+    def labelled_angles(self) -> tuple[str, ...]:
+        known = np.isfinite(self.angles).any(axis=0)
+        return tuple(angle for angle, has in zip(ANGLES, known, strict=True) if has)
+
+    def require_angles(self, wanted: tuple[str, ...]) -> tuple[str, ...]:
+        """The wanted angles in the standard order; all that the data has if none are named."""
+        present = self.labelled_angles
+        if missing := [angle for angle in wanted if angle not in present]:
+            raise HpeError(
+                f"{self.dataset.name} has no {missing[0]} labels. Use --angles={','.join(present)}."
+            )
+        return tuple(angle for angle in present if angle in wanted or not wanted)

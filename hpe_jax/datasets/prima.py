@@ -1,0 +1,127 @@
+"""Prima (Pointing'04): its file names, its box files and its download."""
+
+import hashlib
+import http.client
+import logging
+import re
+import shutil
+import urllib.request
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+
+from hpe_jax.datasets.faces import Face, Source
+from hpe_jax.datasets.sources import decode_image, read_files
+from hpe_jax.errors import HpeError
+from hpe_jax.files import atomic, cache_folder, decode_text
+from hpe_jax.geometry.boxes import Box
+
+URL = "http://crowley-coutaz.fr/HeadPoseDataSet/HeadPoseImageDatabase.tar.gz"
+# Of all 2,790 faces, from three mirrors that agree. It verifies a download.
+COMPLETE_DIGEST = "914edeb7579be0649853ebae5bba7781668974d94a311b1cb57b6d3ea0431094"
+_NAME = re.compile(r"person(?:ne)?((\d\d)([12])\d\d([+-]\d+)([+-]\d+))\.(jpe?g|txt)", re.IGNORECASE)
+_log = logging.getLogger(__name__)
+
+
+class _File(NamedTuple):
+    path: Path
+    content: bytes
+
+
+class _Entry(NamedTuple):
+    name: str
+    image: _File
+    box: Box
+
+
+def open_source(source: Path | None) -> Source:
+    entries = _read(source or _download())
+    if (digest := _digest(entries)) != COMPLETE_DIGEST:
+        _log.warning("These %d faces are not the 2,790 of Prima as published.", len(entries))
+    return Source(digest, lambda: _faces(entries))
+
+
+def parse_box(text: str, path: Path) -> Box:
+    """From the image's name, the word Face, then centre x, centre y, width and height."""
+    lines = [line for line in text.splitlines() if not _NAME.search(line)]
+    after_heading = re.split(r"(?i)\bface\b", "\n".join(lines))[-1]
+    numbers = re.findall(r"[^\s;,\"']+", after_heading)
+    if len(numbers) != 4 or not all(re.fullmatch(r"[+-]?\d{1,6}(\.\d*)?", n) for n in numbers):
+        raise HpeError(
+            f"{path} should hold the word Face and then four numbers (centre x, centre y, width, "
+            f"height), but holds {' '.join(numbers)[:60]!r}. Replace it from the original data set."
+        )
+    centre_x, centre_y, width, height = map(float, numbers)
+    return centre_x - width / 2, centre_y - height / 2, width, height
+
+
+def _is_wanted(path: PurePosixPath) -> bool:
+    # Front/ has no boxes, and its images are copies of others: reading it would leak.
+    return bool(_NAME.fullmatch(path.name)) and path.parent.name.lower() != "front"
+
+
+def _read(source: Path) -> list[_Entry]:
+    images: dict[str, _File] = {}
+    boxes: dict[str, _File] = {}
+    for inner, content in read_files(source, _is_wanted):
+        name = _NAME.sub(r"person\1", inner.name)
+        found = boxes if inner.suffix.lower() == ".txt" else images
+        if found.setdefault(name, _File(source / inner, content)).content != content:
+            raise HpeError(f"{found[name].path} and {source / inner} differ. Remove one of them.")
+    for present, absent, kind in ((images, boxes, "box file"), (boxes, images, "image")):
+        if lone := sorted(present.keys() - absent.keys()):
+            path = present[lone[0]].path.with_suffix(".jpg" if kind == "image" else ".txt")
+            raise HpeError(f"The {kind} {path} is missing. Restore it from the original data set.")
+    if not images:
+        raise HpeError(
+            f"{source} has no Prima images, such as Person01/person01100-90+0.jpg. "
+            "Give --source the folder or archive that holds Person01 to Person15."
+        )
+    return [
+        _Entry(name, images[name], parse_box(decode_text(boxes[name].content), boxes[name].path))
+        for name in sorted(images)
+    ]
+
+
+def _digest(entries: list[_Entry]) -> str:
+    """Of names, boxes and images alone, so that a folder and its archive agree."""
+    digest = hashlib.sha256()
+    for name, image, box in entries:
+        digest.update(f"{name} {box} {len(image.content)}\n".encode() + image.content)
+    return digest.hexdigest()
+
+
+def _faces(entries: list[_Entry]) -> Iterator[Face]:
+    for name, file, (x, y, width, height) in entries:
+        subject, series, tilt, pan = _NAME.sub(r"\2 \3 \4 \5", f"{name}.jpg").split()
+        image = decode_image(file.content, file.path)
+        rows, columns = image.shape[:2]
+        centred_inside = 0 <= x + width / 2 < columns and 0 <= y + height / 2 < rows
+        if not centred_inside or min(width, height) < 1 or max(width, height) > max(rows, columns):
+            raise HpeError(
+                f"The box in {file.path.with_suffix('.txt')} does not fit its {columns}x{rows} "
+                "image. Replace both from the original data set."
+            )
+        angles = float(pan), float(tilt), np.nan
+        yield Face(name, image, (x, y, width, height), angles, subject, int(series))
+
+
+def _download() -> Path:
+    archive = cache_folder() / "downloads" / "prima.tar.gz"
+    if archive.exists():
+        return archive
+    _log.info("Downloading Prima (29 MB) from %s", URL)
+    try:
+        with atomic(archive) as draft:
+            with urllib.request.urlopen(URL, timeout=30) as response, draft.open("wb") as file:
+                shutil.copyfileobj(response, file)
+            if _digest(_read(draft)) != COMPLETE_DIGEST:
+                raise HpeError("its images and boxes are not the published ones")
+    except (OSError, http.client.HTTPException, HpeError) as error:
+        raise HpeError(
+            f"Prima could not be downloaded: {error}\nGet the Pointing'04 Head Pose Image Database "
+            f"from {URL} or a mirror, and give its folder or archive as --source."
+        ) from error
+    return archive

@@ -1,0 +1,64 @@
+"""Reads original files alike from a folder, a zip or a tar archive. Nothing is unpacked to disk."""
+
+import io
+import os
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+import PIL.Image
+
+from hpe_jax.errors import HpeError
+
+LARGEST_MEMBER = 64 * 2**20  # bytes of one file inside an archive
+
+_Entry = tuple[str, int, Callable[[], bytes]]  # name, size, and how to read it
+
+
+def _entries(source: Path) -> Iterator[_Entry]:
+    if source.is_dir():
+        for folder, _, names in os.walk(source, followlinks=True):
+            for path in (Path(folder, name) for name in names):
+                yield path.relative_to(source).as_posix(), 0, path.read_bytes
+    elif tarfile.is_tarfile(source):
+        with tarfile.open(source) as tar:
+            for member in tar:
+                if member.isfile() and (stream := tar.extractfile(member)):
+                    yield member.name, member.size, stream.read
+    elif zipfile.is_zipfile(source):
+        with zipfile.ZipFile(source) as archive:
+            for info in archive.infolist():
+                yield info.filename.replace("\\", "/"), info.file_size, partial(archive.read, info)
+    else:
+        raise HpeError(f"{source} is neither a folder nor a whole zip or tar archive.")
+
+
+def read_files(
+    source: Path, wanted: Callable[[PurePosixPath], bool]
+) -> Iterator[tuple[PurePosixPath, bytes]]:
+    """The wanted files' paths within the source, and their content."""
+    if not source.exists():
+        raise HpeError(f"{source} does not exist. Give --source the data set's folder or archive.")
+    try:
+        for name, size, read in _entries(source):
+            if wanted(PurePosixPath(name)):
+                if size > LARGEST_MEMBER:
+                    raise HpeError(f"{source / name} is over {LARGEST_MEMBER >> 20} MiB.")
+                yield PurePosixPath(name), read()
+    except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise HpeError(f"{source} cannot be unpacked ({error}). Download it again.") from error
+
+
+def decode_image(content: bytes, path: Path) -> np.ndarray:
+    """RGB uint8 pixels, as stored."""
+    try:
+        with PIL.Image.open(io.BytesIO(content)) as image:
+            return np.asarray(image.convert("RGB"))
+    except (OSError, ValueError, PIL.Image.DecompressionBombError) as error:
+        raise HpeError(
+            f"{path} is damaged or is not an image. Replace it from the original data set."
+        ) from error

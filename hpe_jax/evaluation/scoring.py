@@ -1,0 +1,15 @@
+"""Runs a model on a data set's faces, and puts its answers in the labels' terms."""
+
+import jax
+import numpy as np
+
+from hpe_jax.datasets.faces import Faces
+from hpe_jax.evaluation.metrics import Scored
+from hpe_jax.geometry.rotations import reorder
+from hpe_jax.models.model import Model, predict
+
+
+def score_faces(model: Model, faces: Faces, rows: np.ndarray, device: jax.Device) -> Scored:
+    angles, classes = predict(model, faces.patch, device, rows)
+    angles = reorder(angles, model.spec.euler_order, faces.dataset.euler_order)
+    return Scored(faces.angles[rows], angles, classes)

@@ -1,0 +1,1 @@
+"""Whole runs: a config in, a run folder out."""

@@ -1,0 +1,50 @@
+"""Face boxes, and the patch that is cut around one.
+
+A box is x, y, width, height in pixels, from the top left corner. A patch is what data sets store
+and crops are sampled from: the face's square box in its middle, and context around that.
+"""
+
+import cv2
+import numpy as np
+
+PATCH_SIDE = 128
+BOX_SIDE = 64  # the box's side inside a patch
+
+Box = tuple[float, float, float, float]
+
+
+def square(box: Box) -> Box:
+    """The square of the box's longer side, about its centre."""
+    x, y, width, height = box
+    side = max(width, height)
+    return x + (width - side) / 2, y + (height - side) / 2, side, side
+
+
+def central_square(image: np.ndarray) -> Box:
+    height, width = image.shape[:2]
+    side = min(height, width)
+    return (width - side) / 2, (height - side) / 2, side, side
+
+
+def cut_patch(image: np.ndarray, box: Box) -> tuple[np.ndarray, Box]:
+    """The patch around a box, and that box squared and moved to whole pixels of the image.
+
+    The image's edge is repeated where the patch leaves it. The box must overlap the image.
+    """
+    x, y, side, _ = square(box)
+    span = round(side * PATCH_SIDE / BOX_SIDE)
+    left, top = round(x + (side - span) / 2), round(y + (side - span) / 2)
+    inside = image[max(top, 0) : top + span, max(left, 0) : left + span]
+    above, before = max(-top, 0), max(-left, 0)
+    below, after = span - above - inside.shape[0], span - before - inside.shape[1]
+    region = cv2.copyMakeBorder(inside, above, below, before, after, cv2.BORDER_REPLICATE)
+    method = cv2.INTER_AREA if span >= PATCH_SIDE else cv2.INTER_LINEAR
+    patch = cv2.resize(region, (PATCH_SIDE, PATCH_SIDE), interpolation=method)
+    side = span * BOX_SIDE / PATCH_SIDE
+    return patch, (left + (span - side) / 2, top + (span - side) / 2, side, side)
+
+
+def to_patch(points: np.ndarray, box: Box) -> np.ndarray:
+    """Image points [..., 2] in the pixels of the patch that `cut_patch` returned with `box`."""
+    x, y, side, _ = box
+    return (points - (x, y)) * BOX_SIDE / side + (PATCH_SIDE - BOX_SIDE) / 2

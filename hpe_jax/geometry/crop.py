@@ -1,0 +1,72 @@
+"""The one crop function: from patches to a network's input, in training and in use."""
+
+from dataclasses import dataclass
+
+import cv2
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from hpe_jax.geometry.boxes import BOX_SIDE, PATCH_SIDE
+
+SIDE = 64
+
+
+@dataclass(frozen=True)
+class Crop:
+    """Preprocessing, as saved with a model. The recipe's fields of these names explain them."""
+
+    framing: str
+    margin: float
+    colour: str
+    pixel_scale: float
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.colour == "grey" else 3
+
+
+def convert_colour(patches: np.ndarray, crop: Crop) -> np.ndarray:
+    """RGB patches as uint8 [N, side, side, channels], done once before they go to the device."""
+    code = cv2.COLOR_RGB2GRAY if crop.colour == "grey" else cv2.COLOR_RGB2BGR
+    rows = cv2.cvtColor(patches.reshape(-1, PATCH_SIDE, 3), code)
+    return rows.reshape(*patches.shape[:3], crop.channels)
+
+
+def sample(patches: jax.Array, crop: Crop, warps: jax.Array | None = None) -> jax.Array:
+    """Float pixels [N, SIDE, SIDE, channels] in 0..255.
+
+    `warps` [N, 2, 3] take a crop's (x, y, 1) to the place that it shows. Both are measured from
+    the centre in crop sides, with y down.
+    """
+    count, *_, channels = patches.shape
+    span = crop.margin * BOX_SIDE
+    if warps is None:
+        if span == SIDE:
+            start = (PATCH_SIDE - SIDE) // 2
+            return patches[:, start : start + SIDE, start : start + SIDE].astype(jnp.float32)
+        warps = jnp.broadcast_to(jnp.eye(2, 3), (count, 2, 3))
+
+    grid = (jnp.arange(SIDE) + 0.5) / SIDE - 0.5
+
+    def locate(row: jax.Array) -> tuple[jax.Array, jax.Array]:
+        across, down, offset = row.T[..., None, None]
+        position = (PATCH_SIDE - 1) / 2 + span * (across * grid + down * grid[:, None] + offset)
+        position = jnp.clip(position, 0, PATCH_SIDE - 1)
+        whole = jnp.minimum(position.astype(jnp.int32), PATCH_SIDE - 2)
+        return whole, (position - whole)[..., None]
+
+    (x, right), (y, lower) = locate(warps[:, 0]), locate(warps[:, 1])
+    corner = (jnp.arange(count)[:, None, None] * PATCH_SIDE + y) * PATCH_SIDE + x
+    pixels = patches.reshape(-1, channels)
+    a, b, c, d = (
+        pixels.at[corner + offset].get(mode="promise_in_bounds").astype(jnp.float32)
+        for offset in (0, 1, PATCH_SIDE, PATCH_SIDE + 1)
+    )
+    top, bottom = a + (b - a) * right, c + (d - c) * right
+    # Without the barrier XLA repeats the gathers in every reader.
+    return jax.lax.optimization_barrier(top + (bottom - top) * lower)
+
+
+def normalise(pixels: jax.Array, crop: Crop) -> jax.Array:
+    return (pixels - 127) * crop.pixel_scale

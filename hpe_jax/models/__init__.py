@@ -1,0 +1,1 @@
+"""Networks, their fast layers, and saved models."""

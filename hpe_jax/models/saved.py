@@ -1,0 +1,77 @@
+"""The saved-model format: a folder with model.json and weights.safetensors. It holds no code."""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import safetensors.numpy
+from flax.traverse_util import flatten_dict, unflatten_dict
+
+from hpe_jax.errors import HpeError, require_choice
+from hpe_jax.files import atomic, read_versioned_json, write_json
+from hpe_jax.geometry.crop import SIDE, Crop
+from hpe_jax.models.architectures import ARCHITECTURES
+from hpe_jax.models.backend import choose_backend
+from hpe_jax.models.model import Model, ModelSpec
+from hpe_jax.models.networks import build_network
+
+FORMAT = 1
+DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+
+
+class SavedModel(NamedTuple):
+    model: Model
+    trained_on: dict[str, Any]  # the data, its terms, and the split
+    sha256: str  # of the weights file
+
+
+def save_model(folder: Path, model: Model, trained_on: dict[str, Any]) -> None:
+    arrays = flatten_dict(model.params, sep="/")
+    weights = safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()})
+    with atomic(folder) as draft:
+        draft.mkdir()
+        (draft / WEIGHTS).write_bytes(weights)
+        description = {
+            "format": FORMAT,
+            "spec": dataclasses.asdict(model.spec),
+            "sha256": hashlib.sha256(weights).hexdigest(),
+            "trained_on": trained_on,
+        }
+        write_json(draft / DESCRIPTION, description)
+
+
+def load_model(folder: Path) -> SavedModel:
+    path = folder / DESCRIPTION
+    if not path.is_file():
+        inside = sorted([*folder.glob("model"), *folder.glob("fold_*/model")])
+        remedy = f"Try {inside[0]}." if inside else "Give the `model` folder that `train` wrote."
+        raise HpeError(f"There is no saved model at {folder}. {remedy}")
+    description = read_versioned_json(path, FORMAT)
+    try:
+        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in description["spec"].items()}
+        spec = ModelSpec(**fields | {"crop": Crop(**fields["crop"])})
+        require_choice(f"network in {path}:", spec.network, ARCHITECTURES)
+        expected = _shapes(spec)
+        sha256, trained_on = description["sha256"], description["trained_on"]
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise HpeError(f"{path} is damaged ({error!r}). Restore it from a copy.") from error
+
+    weights = (folder / WEIGHTS).read_bytes()
+    if hashlib.sha256(weights).hexdigest() != sha256:
+        raise HpeError(f"{folder / WEIGHTS} does not match its checksum. Restore it from a copy.")
+    arrays = safetensors.numpy.load(weights)
+    if {name: array.shape for name, array in arrays.items()} != expected:
+        raise HpeError(f"The weights in {folder} are not those of the network that {path} names.")
+    return SavedModel(Model(spec, unflatten_dict(arrays, sep="/")), trained_on, sha256)
+
+
+def _shapes(spec: ModelSpec) -> dict[str, tuple[int, ...]]:
+    image = jax.ShapeDtypeStruct((1, SIDE, SIDE, spec.crop.channels), np.float32)
+    params = {}
+    for name, angles in spec.networks.items():
+        network = build_network(spec.network, spec.output_count(angles), choose_backend("cpu"))
+        params[name] = jax.eval_shape(network.init, jax.random.key(0), image)["params"]
+    return {name: leaf.shape for name, leaf in flatten_dict(params, sep="/").items()}

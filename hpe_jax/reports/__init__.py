@@ -1,0 +1,1 @@
+"""Plots and HTML, drawn from the records of a run folder alone."""

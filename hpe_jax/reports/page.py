@@ -1,0 +1,37 @@
+"""report.html: one file with no links, scripts or outside pictures."""
+
+from pathlib import Path
+
+import jinja2
+
+from hpe_jax.files import atomic, read_json
+from hpe_jax.geometry.angles import ANGLES
+from hpe_jax.reports import plots, tables
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("hpe_jax.reports", "templates"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def write_report(folder: Path) -> None:
+    config, metrics = read_json(folder / "config.json"), read_json(folder / "metrics.json")
+    trained = config["command"] == "train"
+    page = _TEMPLATES.get_template("run.html").render(
+        config=config,
+        network=config["recipe"]["model"] if trained else config["weights"]["network"],
+        angles=ANGLES,
+        notes=tables.notes(metrics),
+        scores=[tables.angle_table(metrics), tables.class_table(metrics)],
+        folds=tables.breakdown_table(metrics["folds"], "fold"),
+        groups=tables.breakdown_table(metrics["groups"], "group"),
+        curves=plots.curve_plots(read_json(folder / "curves.json")) if trained else [],
+        confusion=plots.confusion_plots(metrics["confusion"]),
+        grid=plots.grid_plots(metrics["pose_grid"]),
+        worst=read_json(folder / "worst_faces.json"),
+    )
+    with atomic(folder / "report.html") as draft:
+        draft.write_text(page, encoding="utf-8")

@@ -1,0 +1,91 @@
+"""The plots of a run, each as a PNG in a data address."""
+
+import base64
+import io
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+_SCORE_TITLES = {"rmse": "RMSE, degrees", "class_accuracy": "class accuracy, %"}
+_SIDES = {"train": ("training faces", "tab:blue"), "test": ("test faces", "tab:orange")}
+
+
+def _axes(title: str, across: str, up: str = "") -> Axes:
+    axes = Figure(figsize=(5, 3.7)).add_axes((0.15, 0.14, 0.83, 0.77))
+    axes.set(title=title, xlabel=across, ylabel=up)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _picture(axes: Axes) -> dict[str, str]:
+    buffer = io.BytesIO()
+    axes.figure.savefig(buffer, format="png", dpi=130)  # type: ignore[union-attr]
+    address = "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
+    return {"title": axes.get_title(), "address": address}
+
+
+def _lines(axes: Axes, series: dict[tuple[str, str], list[list[Any]]]) -> dict[str, str]:
+    """Each (label, colour) has a line of (step, value) points for every fold."""
+    for (label, colour), folds in series.items():
+        for number, points in enumerate(folds):
+            name = label if number == 0 else None
+            marker = "." if len(points) <= 10 else None
+            alpha = max(len(folds) ** -0.5, 0.3)
+            axes.plot(*np.transpose(points), color=colour, label=name, marker=marker, alpha=alpha)
+    axes.grid(alpha=0.25)
+    axes.legend(frameon=False)
+    return _picture(axes)
+
+
+def curve_plots(curves: list[dict[str, Any]]) -> list[dict[str, str]]:
+    losses: dict[tuple[str, str], list[list[Any]]] = {}
+    scores: dict[str, dict[tuple[str, str], list[list[Any]]]] = {}
+    networks = list(dict.fromkeys(curve["network"] for curve in curves))
+    for curve in curves:
+        style = curve["network"], f"C{2 + networks.index(curve['network'])}"
+        losses.setdefault(style, []).append(curve["loss"])
+        for side, style in _SIDES.items():
+            for metric, values in curve["scores"][0][side].items():
+                for angle in values:
+                    points = [(at["step"], at[side][metric][angle]) for at in curve["scores"]]
+                    title = f"{angle} {_SCORE_TITLES[metric]}"
+                    scores.setdefault(title, {}).setdefault(style, []).append(points)
+    plots = {"training loss": losses, **scores} if curves else {}
+    return [_lines(_axes(title, "step"), series) for title, series in plots.items()]
+
+
+def _heat_map(
+    axes: Axes, values: np.ndarray, columns: list[Any], rows: list[Any], colours: str, top: float
+) -> dict[str, str]:
+    axes.imshow(values, cmap=colours, vmin=0, vmax=top, aspect="auto")
+    axes.set_xticks(range(len(columns)), map(str, columns), fontsize=8)
+    axes.set_yticks(range(len(rows)), map(str, rows), fontsize=8)
+    for row, column in np.argwhere(values >= 0.5):
+        value = values[row, column]
+        ink = "white" if value > 0.6 * top else "black"
+        axes.text(column, row, f"{value:.0f}", ha="center", va="center", color=ink, fontsize=8)
+    return _picture(axes)
+
+
+def confusion_plots(tables: dict[str, Any]) -> list[dict[str, str]]:
+    plots = []
+    for name, table in tables.items():
+        counts, classes = np.array(table["counts"]), table["classes"]
+        shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        axes = _axes(f"{name}, % of each true class", "predicted", "true")
+        plots.append(_heat_map(axes, shares, classes, classes, "Blues", 100))
+    return plots
+
+
+def grid_plots(grid: dict[str, Any]) -> list[dict[str, str]]:
+    """Laid out as the heads look in a picture: up at the top, and +yaw at the left."""
+    plots = []
+    for name, cells in grid["errors"].items():
+        values = np.array(cells, float)[::-1, ::-1]
+        axes, top = _axes(name, "true yaw", "true pitch"), max(np.nanmax(values), 1)
+        plots.append(
+            _heat_map(axes, values, grid["yaw"][::-1], grid["pitch"][::-1], "Oranges", top)
+        )
+    return plots

@@ -1,0 +1,1 @@
+"""Recipes, optimisers and the training loop. Takes arrays, and needs no TFDS."""

@@ -1,0 +1,197 @@
+"""Recipes: frozen, named training configs. Every field is also a flag of `train`."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from hpe_jax.errors import HpeError, require_choice
+from hpe_jax.geometry.angles import ANGLES
+from hpe_jax.models.architectures import ARCHITECTURES
+from hpe_jax.training.optimizers import OPTIMIZERS
+
+
+def _setting(default: Any, text: str, *, choices: Any = None, within: Any = None) -> Any:
+    """A field with its help text, and the choices or inclusive bounds of its values."""
+    about = {"help": text, "choices": choices, "within": within}
+    return dataclasses.field(default=default, metadata=about)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are the `compact` recipe."""
+
+    # The network and its outputs
+    model: str = _setting("compact", "The network, which brings its recipe.", choices=ARCHITECTURES)
+    angles: tuple[str, ...] = _setting(
+        (), "The angles to learn; by default all that the data has.", choices=ANGLES
+    )
+    per_angle: bool = _setting(False, "Train a network for each angle, not one for all.")
+    predicts: str = _setting(
+        "angles",
+        "Degrees, three classes an angle, or both.",
+        choices=("angles", "classes", "both"),
+    )
+    activation: str = _setting(
+        "linear", "Applied to the last layer.", choices=("linear", "sigmoid", "tanh")
+    )
+    ranges: tuple[float, ...] = _setting(
+        (45.0, 45.0, 45.0),
+        "Degrees of yaw, pitch and roll at an output of 1.",
+        within=(1, 180),
+    )
+    class_edges: tuple[float, ...] = _setting(
+        (-15.0, 15.0), "The centre class's lowest and highest angle.", within=(-180, 180)
+    )
+    mirror_average: bool = _setting(True, "Predict the mean of a face and its mirror image.")
+
+    # The input
+    framing: str = _setting(
+        "box",
+        "Crop about the face's box, or about the image's central square.",
+        choices=("box", "centre"),
+    )
+    margin: float = _setting(1.8, "The crop's side, in sides of the box.", within=(0.5, 2))
+    colour: str = _setting("grey", "The input's channels.", choices=("grey", "bgr"))
+    pixel_scale: float = _setting(1 / 128, "Multiplies pixels less 127.", within=(1e-4, 1))
+
+    # Augmentation: each is drawn uniformly, up to its setting
+    mirror: bool = _setting(True, "Mirror half of the training faces.")
+    zoom: float = _setting(0.12, "Largest change in the log of the crop's side.", within=(0, 1))
+    shift: float = _setting(0.08, "Largest shift, in sides of the crop.", within=(0, 0.5))
+    gamma: float = _setting(0.6, "Largest change in the log of gamma.", within=(0, 2))
+    shading: float = _setting(0.3, "Largest change in brightness at an edge.", within=(0, 0.5))
+    cutout: float = _setting(0.5, "Largest hidden rectangle, in sides of the crop.", within=(0, 1))
+
+    # The loss
+    loss: str = _setting(
+        "l1",
+        "On angles: the mean absolute error, or half the sum of squares.",
+        choices=("l1", "squares"),
+    )
+    class_balance: bool = _setting(False, "Give each class of a batch the same weight.")
+    l2: float = _setting(0.0, "Adds this times half the kernels' sum of squares.", within=(0, 1e3))
+    dropout: float = _setting(0.0, "The share of values dropped.", within=(0, 0.99))
+
+    # Optimisation
+    optimizer: str = _setting("muon", "The optimiser.", choices=OPTIMIZERS)
+    learning_rate: float | None = _setting(
+        None, "The peak rate; by default the optimiser's own.", within=(0, 1e38)
+    )
+    weight_decay: float = _setting(0.25, "Decoupled decay, for adamw and muon.", within=(0, 1e3))
+    schedule: str = _setting(
+        "triangle",
+        "The rate stays constant, or rises for 5% of the steps and then falls to zero.",
+        choices=("constant", "triangle"),
+    )
+    steps: int | None = _setting(3000, "Batches to train each network on.", within=(1, 10**8))
+    passes: int | None = _setting(
+        None, "Passes over the training faces, in place of steps.", within=(1, 10**6)
+    )
+    batch_size: int = _setting(64, "Faces a step.", within=(1, 65536))
+    init: str = _setting(
+        "fan_in",
+        "Kernels start normal with variance 1/inputs, normal, or cut at two sigma with the "
+        "paper's random biases.",
+        choices=("fan_in", "normal", "paper"),
+    )
+    init_scale: float = _setting(1.0, "Multiplies the initial kernels.", within=(0, 1e3))
+    precision: str = _setting(
+        "float32", "Of the factors in training's matrix products.", choices=("float32", "bfloat16")
+    )
+    seed: int = _setting(
+        0, "Decides initial weights, batches and augmentation.", within=(0, 2**31 - 1)
+    )
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            for item in value if isinstance(value, tuple) else [value]:
+                _check(field, item)
+        if len(self.ranges) != len(ANGLES):
+            raise HpeError("ranges takes three numbers: yaw, pitch and roll.")
+        if len(self.class_edges) != 2 or self.class_edges[0] > self.class_edges[1]:
+            raise HpeError("class_edges takes two numbers, the lower first, such as -15,15.")
+        if self.predicts != "angles" and self.mirror_average and sum(self.class_edges):
+            raise HpeError("Uneven class_edges have no mirror image. Add --nomirror_average.")
+        if (self.steps is None) == (self.passes is None):
+            raise HpeError("Give either steps or passes.")
+
+    @property
+    def rate(self) -> float:
+        default = OPTIMIZERS[self.optimizer].default_rate
+        return default if self.learning_rate is None else self.learning_rate
+
+    def step_count(self, training_faces: int) -> int:
+        return self.steps or (self.passes or 0) * math.ceil(training_faces / self.batch_size)
+
+
+def _check(field: dataclasses.Field[Any], value: Any) -> None:
+    choices, within = field.metadata["choices"], field.metadata["within"]
+    if choices:
+        require_choice(field.name, value, choices)
+    if within and value is not None and not within[0] <= value <= within[1]:
+        raise HpeError(f"{field.name} is {value}. Give a value from {within[0]} to {within[1]}.")
+
+
+_AS_PUBLISHED = Recipe(
+    per_angle=True,
+    mirror_average=False,
+    margin=1.0,
+    mirror=False,
+    zoom=0.0,
+    shift=0.0,
+    gamma=0.0,
+    shading=0.0,
+    cutout=0.0,
+    optimizer="adam",
+    weight_decay=0.0,
+    schedule="constant",
+)
+
+RECIPES = {
+    "compact": Recipe(),
+    "paper": dataclasses.replace(
+        _AS_PUBLISHED,
+        model="A",
+        activation="sigmoid",
+        ranges=(90.0, 90.0, 90.0),
+        colour="bgr",
+        pixel_scale=1.0,
+        loss="squares",
+        l2=5e-4,
+        dropout=0.5,
+        steps=20_000,
+        init="paper",
+        init_scale=0.1,
+    ),
+    # The report gives no crop size, pixel scale, kernel size or rate: those are our choices.
+    "nine_class": dataclasses.replace(
+        _AS_PUBLISHED,
+        model="nine_class",
+        angles=("yaw", "pitch"),
+        predicts="classes",
+        activation="tanh",
+        framing="centre",
+        steps=None,
+        passes=100,
+        batch_size=256,
+        init="normal",
+        init_scale=0.5,
+    ),
+    "nine_class_compact": Recipe(angles=("yaw", "pitch"), predicts="both", class_balance=True),
+}
+
+# Where a recipe differs on one data set. The synthetic heads are learnt quickly.
+_ON_DATASET: dict[tuple[str, str], dict[str, Any]] = {("compact", "synthetic"): {"steps": 1000}}
+
+
+def make_recipe(name: str | None = None, dataset: str = "", **changes: Any) -> Recipe:
+    """The named recipe, or else the one that `model` brings, with some fields changed."""
+    if name is None:
+        model = changes.get("model", "compact")
+        name = model if model in RECIPES else "paper"
+    require_choice("recipe", name, RECIPES)
+    if changes.keys() & {"steps", "passes"}:
+        changes = {"steps": None, "passes": None} | changes
+    return dataclasses.replace(RECIPES[name], **_ON_DATASET.get((name, dataset), {}) | changes)

@@ -1,0 +1,129 @@
+"""The jitted training steps: pure functions of a static Task, a state and arrays."""
+
+import dataclasses
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from hpe_jax.geometry.angles import columns
+from hpe_jax.geometry.crop import SIDE, Crop
+from hpe_jax.models.backend import Backend, choose_backend
+from hpe_jax.models.layers import Init
+from hpe_jax.models.model import ModelSpec, Params, decode
+from hpe_jax.models.networks import Network, build_network
+from hpe_jax.training.augment import augment
+from hpe_jax.training.losses import total_loss
+from hpe_jax.training.optimizers import OPTIMIZERS
+from hpe_jax.training.recipes import Recipe
+
+_INIT, _AUGMENT, _DROPOUT = range(3)  # streams of randomness
+
+
+@dataclass(frozen=True)
+class Task:
+    """What a compilation depends on. The rate, seed and step count are in Plan instead."""
+
+    recipe: Recipe
+    spec: ModelSpec
+    angles: tuple[str, ...]  # of the one network that is trained
+    backend: Backend
+
+    @property
+    def network(self) -> Network:
+        start = Init(self.recipe.init, self.recipe.init_scale)
+        outputs = self.spec.output_count(self.angles)
+        return build_network(self.spec.network, outputs, self.backend, start, self.recipe.dropout)
+
+    def optimizer(self, rate: Any) -> optax.GradientTransformation:
+        return OPTIMIZERS[self.recipe.optimizer].build(rate, self.recipe.weight_decay)
+
+
+class Plan(NamedTuple):
+    rate: float
+    seed: int
+    steps: int
+
+
+class Block(NamedTuple):
+    """Faces on the device."""
+
+    patches: jax.Array  # uint8, in the model's colours
+    angles: jax.Array
+
+
+class State(NamedTuple):
+    params: Params
+    optimizer: optax.OptState
+    step: jax.Array
+
+
+def model_spec(recipe: Recipe, euler_order: str) -> ModelSpec:
+    def pick(kind: type) -> dict[str, Any]:
+        names = [field.name for field in dataclasses.fields(kind)]
+        return {name: getattr(recipe, name) for name in names if hasattr(recipe, name)}
+
+    crop = Crop(**pick(Crop))
+    return ModelSpec(network=recipe.model, crop=crop, euler_order=euler_order, **pick(ModelSpec))
+
+
+def make_task(recipe: Recipe, euler_order: str, angles: tuple[str, ...], platform: str) -> Task:
+    static = dataclasses.replace(recipe, learning_rate=None, seed=0, steps=1, passes=None)
+    backend = choose_backend(platform, recipe.precision)
+    return Task(static, model_spec(recipe, euler_order), angles, backend)
+
+
+def _key(seed: Any, stream: int) -> jax.Array:
+    return jax.random.fold_in(jax.random.key(seed), stream)
+
+
+@partial(jax.jit, static_argnames="task")
+def initial_state(task: Task, seed: int) -> State:
+    image = jnp.zeros((1, SIDE, SIDE, task.spec.crop.channels))
+    params = task.network.init(_key(seed, _INIT), image)["params"]
+    return State(params, task.optimizer(0.0).init(params), jnp.zeros((), jnp.int32))
+
+
+def rate_at(schedule: str, plan: Plan, step: jax.Array) -> jax.Array:
+    if schedule == "constant":
+        return jnp.asarray(plan.rate)
+    rising, falling = (step + 1) / (0.05 * plan.steps), (1 - step / plan.steps) / 0.95
+    return plan.rate * jnp.minimum(jnp.minimum(rising, falling), 1)
+
+
+def train_step(task: Task, plan: Plan, state: State, batch: Block) -> tuple[State, jax.Array]:
+    """Randomness comes from the seed and the step number alone, so resuming changes nothing."""
+    augment_key, dropout_key = (
+        jax.random.fold_in(_key(plan.seed, stream), state.step) for stream in (_AUGMENT, _DROPOUT)
+    )
+    images, angles = augment(task.recipe, task.spec.crop, augment_key, *batch)
+    labels = angles[:, columns(task.angles)]
+    scale = jnp.asarray(task.spec.output_scale(task.angles)[0])
+
+    def loss_of(params: Params) -> jax.Array:
+        raw = jnp.asarray(task.network.apply({"params": params}, images, dropout_key))
+        return total_loss(task.recipe, params, decode(task.spec, task.angles, raw), labels, scale)
+
+    loss, gradients = jax.value_and_grad(loss_of)(state.params)
+    optimizer = task.optimizer(rate_at(task.recipe.schedule, plan, state.step))
+    updates, moments = optimizer.update(gradients, state.optimizer, state.params)
+    return State(optax.apply_updates(state.params, updates), moments, state.step + 1), loss
+
+
+@partial(jax.jit, static_argnames="task", donate_argnames="state")
+def train_steps(
+    task: Task, plan: Plan, state: State, block: Block, rows: jax.Array, count: int
+) -> tuple[State, jax.Array]:
+    """`count` steps in one dispatch, on the first batches of `rows` [most steps, batch size]."""
+
+    def advance(number: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        batch = (array.at[rows[number]].get(mode="promise_in_bounds") for array in block)
+        state, loss = train_step(
+            task, plan, carry[0], Block(*jax.lax.optimization_barrier([*batch]))
+        )
+        return state, carry[1].at[number].set(loss)
+
+    return jax.lax.fori_loop(0, count, advance, (state, jnp.zeros(len(rows))))
