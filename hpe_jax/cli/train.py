@@ -17,7 +17,7 @@ def define_flags(values: flags.FlagValues) -> None:
     about = "The defaults of all the flags below; by default the model's own."
     define(values, "recipe", about, choices=RECIPES)
     for field in dataclasses.fields(Recipe):
-        kind, *_ = typing.get_args(field.type) or [field.type]
+        kind: typing.Any = next(iter(typing.get_args(field.type)), field.type)
         many = typing.get_origin(field.type) is tuple
         choices = field.metadata["choices"] or ()
         define(values, field.name, field.metadata["help"], kind, choices, many)

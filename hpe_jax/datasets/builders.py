@@ -25,7 +25,7 @@ class _WholeShardWriter(ExampleWriter):
         return super().write(path, list(examples))
 
 
-class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
     """Turns a source's faces into records, in one split named `faces`. Protocols make the folds."""
 
     VERSION = tfds.core.Version(RECORD_VERSION)

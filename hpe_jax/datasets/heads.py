@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from hpe_jax.geometry.boxes import PATCH_SIDE
-from hpe_jax.geometry.rotations import to_matrix
+from hpe_jax.geometry.rotations import Array, to_matrix
 
 # Centre and radii of each part. The last two belong to the body.
 _PARTS = {
@@ -131,7 +131,7 @@ def _inside(distance: jax.Array, softness: float = 0.02) -> jax.Array:
     return jnp.clip(0.5 - distance / softness, 0, 1)
 
 
-def _paint(head: Head, part: jax.Array, point: Vector) -> list[tuple[jax.Array, jax.Array]]:
+def _paint(head: Head, part: jax.Array, point: Vector) -> list[tuple[jax.Array, Array]]:
     """Layers of opacity and colour over the skin, at points in the head's frame."""
     x, y, z = jnp.abs(point[0]), point[1], point[2]
     on_head = (part >= 0) & (part < 3)

@@ -26,7 +26,7 @@ class Progress:
         self._workers = workers
         self._step_seconds: float | None = None
         self._lock = threading.Lock()
-        self._bar: tqdm | None = None  # type: ignore[type-arg]
+        self._bar: tqdm | None = None
 
     def update(self, job: Job, report: Report) -> None:
         with self._lock:

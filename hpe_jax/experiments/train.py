@@ -101,7 +101,7 @@ def _train_folds(
         *(recipe.model, recipe.optimizer, device.platform, len(jobs)),
         *("networks" if len(jobs) > 1 else "network", jobs[0].plan.steps, recipe.batch_size),
     )
-    block = jax.device_put(Block(convert_colour(faces.patch, spec.crop), faces.angles), device)
+    block = Block(*jax.device_put((convert_colour(faces.patch, spec.crop), faces.angles), device))
     run_jobs(jobs, block, workers, finished)
 
 

@@ -44,6 +44,7 @@ class PooledNetwork(Network):
             values = dropout(values, self.dropout, _fold_in(key, number))
         return self.dense(values, self.outputs, "output", gain=0.1)
 
+    @nn.compact
     def blocks(self, images: jax.Array, key: jax.Array | None) -> jax.Array:
         layers, inputs = [], images.shape[-1]
         for number, width in enumerate(self.layout.channels, 1):

@@ -15,8 +15,9 @@ from hpe_jax.files import atomic, read_versioned_json, write_json
 from hpe_jax.geometry.crop import SIDE, Crop
 from hpe_jax.models.architectures import ARCHITECTURES
 from hpe_jax.models.backend import choose_backend
-from hpe_jax.models.model import Model, ModelSpec
+from hpe_jax.models.model import Model
 from hpe_jax.models.networks import build_network
+from hpe_jax.models.spec import ModelSpec
 
 FORMAT = 1
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
@@ -51,8 +52,10 @@ def load_model(folder: Path) -> SavedModel:
         raise HpeError(f"There is no saved model at {folder}. {remedy}")
     description = read_versioned_json(path, FORMAT)
     try:
-        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in description["spec"].items()}
-        spec = ModelSpec(**fields | {"crop": Crop(**fields["crop"])})
+        fields: dict[str, Any] = {
+            k: tuple(v) if isinstance(v, list) else v for k, v in description["spec"].items()
+        }
+        spec = ModelSpec(crop=Crop(**fields.pop("crop")), **fields)
         require_choice(f"network in {path}:", spec.network, ARCHITECTURES)
         expected = _shapes(spec)
         sha256, trained_on = description["sha256"], description["trained_on"]

@@ -62,7 +62,7 @@ def _heat_map(
     axes.imshow(values, cmap=colours, vmin=0, vmax=top, aspect="auto")
     axes.set_xticks(range(len(columns)), map(str, columns), fontsize=8)
     axes.set_yticks(range(len(rows)), map(str, rows), fontsize=8)
-    for row, column in np.argwhere(values >= 0.5):
+    for row, column in np.argwhere(values >= 0.5).tolist():
         value = values[row, column]
         ink = "white" if value > 0.6 * top else "black"
         axes.text(column, row, f"{value:.0f}", ha="center", va="center", color=ink, fontsize=8)

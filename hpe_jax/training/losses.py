@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 
 from hpe_jax.geometry.directions import classify
-from hpe_jax.models.model import Outputs, Params
+from hpe_jax.models.model import Params
+from hpe_jax.models.outputs import Outputs, bin_centres
 from hpe_jax.training.recipes import Recipe
 
 
@@ -15,12 +16,22 @@ def angle_loss(kind: str, errors: jax.Array, known: jax.Array) -> jax.Array:
     return jnp.sum(jnp.abs(errors), where=known) / jnp.maximum(known.sum(), 1)
 
 
-def class_loss(logits: jax.Array, classes: jax.Array, known: jax.Array, balance: bool) -> jax.Array:
-    """Mean softmax cross-entropy of logits [N, K, 3]."""
-    weights = jax.nn.one_hot(classes, 3) * known[..., None]
+def cross_entropy(log_probabilities: jax.Array, weights: jax.Array) -> jax.Array:
+    return -jnp.sum(weights * log_probabilities) / jnp.maximum(weights.sum(), 1)
+
+
+def bin_loss(bins: jax.Array, labels: jax.Array, known: jax.Array, blur: float) -> jax.Array:
+    """Against a narrow bell about each label [N, K], given in units of the range."""
+    count = bins.shape[-1]
+    bins_away = (labels[..., None] - bin_centres(count)) * (count - 1) / 2
+    return cross_entropy(bins, jax.nn.softmax(-0.5 * (bins_away / blur) ** 2) * known[..., None])
+
+
+def class_loss(classes: jax.Array, truth: jax.Array, known: jax.Array, balance: bool) -> jax.Array:
+    weights = jax.nn.one_hot(truth, 3) * known[..., None]
     if balance:
         weights /= jnp.maximum(weights.sum(axis=0, keepdims=True), 1)
-    return -jnp.sum(weights * jax.nn.log_softmax(logits)) / jnp.maximum(weights.sum(), 1)
+    return cross_entropy(classes, weights)
 
 
 def total_loss(
@@ -30,10 +41,14 @@ def total_loss(
     known, labels = ~jnp.isnan(labels), jnp.nan_to_num(labels)
     loss = jnp.zeros(())
     if outputs.degrees is not None:
-        loss += angle_loss(recipe.loss, (outputs.degrees - labels) / scale[None], known)
-    if outputs.logits is not None:
-        classes = classify(labels, recipe.class_edges)
-        loss += class_loss(outputs.logits, classes, known, recipe.class_balance)
+        loss += angle_loss(recipe.loss, (outputs.degrees - labels) / scale, known)
+    if outputs.bins is not None:
+        loss += recipe.bin_weight * bin_loss(outputs.bins, labels / scale, known, recipe.bin_blur)
+    if outputs.classes is not None:
+        truth = classify(labels, recipe.class_edges)
+        loss += recipe.class_weight * class_loss(
+            outputs.classes, truth, known, recipe.class_balance
+        )
     if recipe.l2:
         squares = sum(jnp.sum(jnp.square(layer["kernel"])) for layer in params.values())
         loss += recipe.l2 * squares / 2

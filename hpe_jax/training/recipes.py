@@ -36,9 +36,14 @@ class Recipe:
         "linear", "Applied to the last layer.", choices=("linear", "sigmoid", "tanh")
     )
     ranges: tuple[float, ...] = _setting(
-        (45.0, 45.0, 45.0),
-        "Degrees of yaw, pitch and roll at an output of 1.",
+        (100.0, 100.0, 100.0),
+        "Degrees of yaw, pitch and roll at an output of 1, or in the last bin.",
         within=(1, 180),
+    )
+    bins: int = _setting(
+        41,
+        "Give each angle as the median of this many bins; with 0, as one output.",
+        within=(0, 1000),
     )
     class_edges: tuple[float, ...] = _setting(
         (-15.0, 15.0), "The centre class's lowest and highest angle.", within=(-180, 180)
@@ -57,11 +62,11 @@ class Recipe:
 
     # Augmentation: each is drawn uniformly, up to its setting
     mirror: bool = _setting(True, "Mirror half of the training faces.")
-    zoom: float = _setting(0.12, "Largest change in the log of the crop's side.", within=(0, 1))
-    shift: float = _setting(0.08, "Largest shift, in sides of the crop.", within=(0, 0.5))
+    zoom: float = _setting(0.2, "Largest change in the log of the crop's side.", within=(0, 1))
+    shift: float = _setting(0.12, "Largest shift, in sides of the crop.", within=(0, 0.5))
     gamma: float = _setting(0.6, "Largest change in the log of gamma.", within=(0, 2))
     shading: float = _setting(0.3, "Largest change in brightness at an edge.", within=(0, 0.5))
-    cutout: float = _setting(0.5, "Largest hidden rectangle, in sides of the crop.", within=(0, 1))
+    cutout: float = _setting(0.9, "Largest hidden rectangle, in sides of the crop.", within=(0, 1))
 
     # The loss
     loss: str = _setting(
@@ -69,6 +74,9 @@ class Recipe:
         "On angles: the mean absolute error, or half the sum of squares.",
         choices=("l1", "squares"),
     )
+    bin_weight: float = _setting(0.15, "Of the bins' cross-entropy in the loss.", within=(0, 1e3))
+    bin_blur: float = _setting(0.7, "Sigma, in bins, of the bell about a label.", within=(0.1, 100))
+    class_weight: float = _setting(1.0, "Of the classes' cross-entropy.", within=(0, 1e3))
     class_balance: bool = _setting(False, "Give each class of a batch the same weight.")
     l2: float = _setting(0.0, "Adds this times half the kernels' sum of squares.", within=(0, 1e3))
     dropout: float = _setting(0.0, "The share of values dropped.", within=(0, 0.99))
@@ -112,8 +120,13 @@ class Recipe:
             raise HpeError("ranges takes three numbers: yaw, pitch and roll.")
         if len(self.class_edges) != 2 or self.class_edges[0] > self.class_edges[1]:
             raise HpeError("class_edges takes two numbers, the lower first, such as -15,15.")
-        if self.predicts != "angles" and self.mirror_average and sum(self.class_edges):
+        low, high = self.class_edges
+        if self.predicts != "angles" and self.mirror_average and low != -high:
             raise HpeError("Uneven class_edges have no mirror image. Add --nomirror_average.")
+        if self.bins == 1 or (self.bins and self.activation != "linear"):
+            raise HpeError(
+                "Bins need --activation=linear and two or more of them. Or use --bins=0."
+            )
         if (self.steps is None) == (self.passes is None):
             raise HpeError("Give either steps or passes.")
 
@@ -136,6 +149,7 @@ def _check(field: dataclasses.Field[Any], value: Any) -> None:
 
 _AS_PUBLISHED = Recipe(
     per_angle=True,
+    bins=0,
     mirror_average=False,
     margin=1.0,
     mirror=False,
@@ -179,7 +193,9 @@ RECIPES = {
         init="normal",
         init_scale=0.5,
     ),
-    "nine_class_compact": Recipe(angles=("yaw", "pitch"), predicts="both", class_balance=True),
+    "nine_class_compact": Recipe(
+        angles=("yaw", "pitch"), predicts="both", class_balance=True, class_weight=0.1
+    ),
 }
 
 # Where a recipe differs on one data set. The synthetic heads are learnt quickly.

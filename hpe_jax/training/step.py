@@ -13,8 +13,10 @@ from hpe_jax.geometry.angles import columns
 from hpe_jax.geometry.crop import SIDE, Crop
 from hpe_jax.models.backend import Backend, choose_backend
 from hpe_jax.models.layers import Init
-from hpe_jax.models.model import ModelSpec, Params, decode
+from hpe_jax.models.model import Params
 from hpe_jax.models.networks import Network, build_network
+from hpe_jax.models.outputs import decode
+from hpe_jax.models.spec import ModelSpec
 from hpe_jax.training.augment import augment
 from hpe_jax.training.losses import total_loss
 from hpe_jax.training.optimizers import OPTIMIZERS

@@ -1,0 +1,56 @@
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import pytest
+
+from hpe_jax import cli
+from hpe_jax.datasets import synthetic
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HPE_JAX_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_prima():
+    if not os.environ.get("HPE_JAX_TEST_DATA"):
+        pytest.skip("HPE_JAX_TEST_DATA does not name a folder with data/prima")
+    return Path(os.environ["HPE_JAX_TEST_DATA"], "data", "prima")
+
+
+@pytest.fixture(scope="session")
+def mock_prima(tmp_path_factory):
+    """Rendered heads in Prima's layout: 3 subjects, 2 series, 12 poses. Do not change it."""
+    root = tmp_path_factory.mktemp("source") / "prima"
+    for face in synthetic.render_faces(seed=1, head_count=3, views=24):
+        subject, view = int(face.group[-1]) + 1, int(face.name.split("_")[1])
+        yaw, pitch = (15 * round(angle / 15) for angle in face.angles[:2])
+        name = f"person{subject:02d}{view // 12 + 1}{view % 12:02d}{pitch:+d}{yaw:+d}"
+        folder = root / f"Person{subject:02d}"
+        folder.mkdir(parents=True, exist_ok=True)
+        photo = np.pad(face.image, ((0, 0), (16, 16), (0, 0)), mode="edge")
+        PIL.Image.fromarray(photo).save(folder / f"{name}.jpg", quality=95)
+        (folder / f"{name}.txt").write_text(f"{name}.jpg\n\nFace\n80\n64\n56\n64\n")
+    return root
+
+
+@pytest.fixture
+def prima_copy(mock_prima, tmp_path):
+    return Path(shutil.copytree(mock_prima, tmp_path / "prima"))
+
+
+@pytest.fixture
+def command(capsys):
+    """Runs a command line in this process, and gives its status, output and messages."""
+
+    def run(*arguments):
+        status = cli.run([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
