@@ -1,5 +1,6 @@
 """Parses and describes one command's absl flags."""
 
+import re
 import textwrap
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -11,6 +12,11 @@ from hpe_jax.errors import HpeError
 from hpe_jax.files import decode_text
 
 _DEEPEST_FLAG_FILE = 10
+_FLAG_LINE = re.compile(
+    r"""(?P<name>--?\w+) (?:(?:\s*=\s*|\s+(?![\s\#]))
+        (?:(?P<quote>["'])(?P<quoted>.+?)(?P=quote) | (?P<bare>.+?)))? (?:\s+\#.*)?""",
+    re.VERBOSE,
+)
 _EXPECTED: dict[Any, str] = {int: "a whole number", float: "a number"}
 
 
@@ -92,10 +98,9 @@ def _flag_lines(path: Path) -> list[str]:
     """A flag a line. Blank lines and comments are skipped, and quotes about a value removed."""
     lines = []
     for number, line in enumerate(map(str.strip, decode_text(path.read_bytes()).splitlines()), 1):
-        if line.startswith("-"):
-            name, equals, value = map(str.strip, line.partition("="))
-            quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "\"'"
-            lines.append(name + equals + (value[1:-1] if quoted else value))
+        if found := _FLAG_LINE.fullmatch(line):
+            value = found["quoted"] or found["bare"]
+            lines.append(f"{found['name']}={value}" if value else found["name"])
         elif line and not line.startswith(("#", "//")):
             raise HpeError(f"{path}, line {number}: {line[:40]!r} is not a flag or a # comment.")
     if not lines:

@@ -1,0 +1,92 @@
+import dataclasses
+import subprocess
+import sys
+
+import pytest
+from absl import flags
+
+from hpe_jax.cli import train
+from hpe_jax.cli.parsing import given, parse_flags
+from hpe_jax.training.recipes import Recipe
+
+
+def parse(*arguments):
+    values = flags.FlagValues()
+    train.define_flags(values)
+    parse_flags("train", values, list(arguments))
+    return given(values, list(values))
+
+
+def test_help_shows_one_commands_flags(command):
+    training, evaluating = (command(name, "--help")[1] for name in ("train", "evaluate"))
+    assert all(f"--{field.name} " in training for field in dataclasses.fields(Recipe))
+    assert "--weights" in evaluating and "--steps" not in evaluating
+
+
+def test_help_loads_no_heavy_library():
+    program = (
+        "import sys; from hpe_jax import cli; cli.run(['train', '--help']);"
+        "sys.exit(' '.join({'jax', 'numpy', 'cv2'} & sys.modules.keys()) or 0)"
+    )
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_training_on_arrays_needs_no_tfds():
+    program = (
+        "import sys, hpe_jax.experiments.train; sys.exit('tensorflow_datasets' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_flags_take_their_fields_types():
+    line = "--model=a_TINY --angles=Pitch,yaw --seed=0 --nomirror --learning_rate 1e-3 --folds=2,1"
+    assert parse(*line.split()) == {
+        "model": "A_tiny",
+        "angles": ("pitch", "yaw"),
+        "seed": 0,
+        "mirror": False,
+        "learning_rate": 0.001,
+        "folds": (2, 1),
+    }
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_flag_files_as_people_save_them(tmp_path, encoding):
+    path = tmp_path / "run.flags"
+    text = (
+        '# Mine\r\n\r\n  --steps = 5  # quick\r\n--out="my runs/é #1" \r\n--seed 1\r\n--model B\r\n'
+    )
+    path.write_bytes(text.encode(encoding))
+    found = parse(f"--flagfile={path}", "--seed=2")
+    assert found.pop("out").as_posix() == "my runs/é #1"
+    assert found == {"steps": 5, "seed": 2, "model": "B"}
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("fit", "Unknown command 'fit'. Choose from: train, evaluate"),
+        ("train --optimizer=lion", "--optimizer=lion: choose from sgd, momentum"),
+        ("train --step=5", "Did you mean: steps"),
+        ("train --steps=many", "'many' is not a whole number"),
+        ("train --steps=0", "steps is 0"),
+        ("train prima", "'prima' is not a flag"),
+        ("train --workers=0", "workers is 0"),
+        ("train --device=abacus", "no device 'abacus'"),
+        ("train --flagfile=nowhere", "no flag file nowhere"),
+        ("train --source=PRIMA", "--dataset"),
+        ("train --dataset=prima --source=nowhere", "nowhere does not exist. Give --source"),
+        ("train --dataset=prima --source=.", "has no Prima images"),
+        ("train --dataset=prima --source=PRIMA --angles=roll", "no roll labels. Use --angles=yaw,"),
+        ("train --dataset=prima --source=PRIMA --protocol=series --folds=3", "folds 1 to 2"),
+        ("evaluate", "Give --weights"),
+        ("evaluate --weights=nowhere", "no saved model at nowhere"),
+    ],
+)
+def test_a_mistake_gets_one_line(command, mock_prima, tmp_path, monkeypatch, line, message):
+    monkeypatch.chdir(tmp_path)
+    status, output, error = command(*(w.replace("PRIMA", str(mock_prima)) for w in line.split()))
+    assert (status, output, error.count("\n")) == (1, "", 1)
+    assert message in error
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,151 @@
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from hpe_jax.errors import HpeError
+from hpe_jax.models.outputs import Outputs, average_mirrored, best_degrees, decode
+from hpe_jax.training.augment import augment
+from hpe_jax.training.loop import batch_rows
+from hpe_jax.training.losses import total_loss
+from hpe_jax.training.recipes import RECIPES, make_recipe
+from hpe_jax.training.step import (
+    Block,
+    Plan,
+    initial_state,
+    make_task,
+    model_spec,
+    rate_at,
+    train_steps,
+)
+
+BOTH = ("yaw", "pitch")
+
+
+def test_a_model_brings_its_recipe():
+    paper = make_recipe(model="D")
+    assert (paper.optimizer, paper.rate, paper.steps, paper.batch_size) == ("adam", 1e-3, 20000, 64)
+    assert make_recipe(model="nine_class").step_count(2790) == 1100  # the report's 11 a pass
+    assert make_recipe(model="nine_class", steps=7).step_count(2790) == 7
+    assert make_recipe("compact", model="B").optimizer == "muon"
+    assert make_recipe(optimizer="adadelta").rate == 1
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"steps": 0},
+        {"steps": 5, "passes": 5},
+        {"learning_rate": float("nan")},
+        {"dropout": 1.0},
+        {"angles": ("tilt",)},
+        {"ranges": (90.0,)},
+        {"class_edges": (15.0, -15.0)},
+        {"class_edges": (-5.0, 20.0), "predicts": "both"},
+        {"bins": 1},
+    ],
+)
+def test_bad_settings_are_named(change):
+    with pytest.raises(HpeError, match=f"(?i){next(iter(change))}"):
+        make_recipe(**change)
+
+
+def test_batches_are_whole_passes_however_they_are_dispatched():
+    rows = np.arange(100, 110)
+    whole = batch_rows(rows, 3, 4, 0, 10)
+    assert (np.sort(whole.reshape(4, 10)) == rows).all()
+    assert (np.vstack([batch_rows(rows, 3, 4, 0, 3), batch_rows(rows, 3, 4, 3, 7)]) == whole).all()
+    assert (batch_rows(rows, 4, 4, 0, 10) != whole).any()
+
+
+def test_schedules():
+    plan, steps = Plan(2.0, 0, 200), jnp.array([0, 9, 105, 199])
+    assert rate_at("triangle", plan, steps) == pytest.approx([0.2, 2, 1, 2 / 190], rel=1e-4)
+    assert rate_at("constant", plan, steps) == 2
+
+
+def test_the_papers_loss_by_hand():
+    recipe = make_recipe(model="A", angles=("yaw",))
+    outputs = decode(model_spec(recipe, "yxz"), ("yaw",), jnp.array([[0], [np.log(3)], [5]]))
+    assert outputs.degrees[:2, 0] == pytest.approx([0, 45], abs=1e-4)
+    params = {"layer": {"kernel": jnp.full((2, 2), 3.0), "bias": jnp.full(2, 100.0)}}
+    loss = total_loss(recipe, params, outputs, jnp.array([[90], [0], [np.nan]]), jnp.array([180.0]))
+    assert loss == pytest.approx((0.5**2 + 0.25**2) / 2 + 5e-4 * 36 / 2)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_a_missing_angle_has_no_gradient(name):
+    recipe = make_recipe(name, angles=BOTH)
+    spec, labels = model_spec(recipe, "yxz"), jnp.array([[30, np.nan], [np.nan, -60]])
+
+    def loss(raw):
+        return total_loss(recipe, {}, decode(spec, BOTH, raw), labels, spec.output_scale(BOTH)[0])
+
+    gradient = jax.grad(loss)(jnp.full((2, spec.output_count(BOTH)), 0.1)).reshape(2, 2, -1)
+    assert (gradient != 0).any(axis=-1).tolist() == [[True, False], [False, True]]
+
+
+def test_balanced_classes_weigh_alike():
+    classes = jnp.log(jnp.array([[[0.5, 0.25, 0.25]]] * 4))
+    labels = jnp.array([[60.0], [60], [60], [0]])
+    for balance, expected in ((False, 1.25), (True, 1.5)):
+        recipe = make_recipe("nine_class", class_balance=balance)
+        loss = total_loss(recipe, {}, Outputs(None, None, classes), labels, jnp.ones(1))
+        assert loss == pytest.approx(expected * np.log(2))
+
+
+def test_the_median_of_bins_is_continuous_and_ignores_a_far_mode():
+    spec = model_spec(make_recipe(bins=5, ranges=(100.0, 20.0, 1.0)), "yxz")
+    mass = jnp.array([[[0, 0, 0.25, 0.75, 0], [0.2, 0, 0, 0, 0.8]]])
+    degrees = best_degrees(spec, BOTH, Outputs(None, jnp.log(mass), None))
+    assert degrees[0] == pytest.approx([25 + 50 / 3, 15 + 10 * 0.3 / 0.8], abs=1e-3)
+
+
+def test_mirror_averaging_flips_yaw_and_not_pitch():
+    left_up, right_up = [[0.8, 0.1, 0.1]] * 2, [[0.1, 0.3, 0.6], [0.6, 0.3, 0.1]]
+    outputs = Outputs(
+        jnp.array([[30.0, 10], [-20, 20]]), None, jnp.log(jnp.array([left_up, right_up]))
+    )
+    degrees, _, classes = average_mirrored(outputs, BOTH)
+    assert degrees.tolist() == [[25, 15]]
+    np.testing.assert_allclose(np.exp(classes), [[[0.7, 0.2, 0.1]] * 2], rtol=1e-5)
+
+
+def test_a_mirrored_face_gets_mirrored_labels():
+    recipe = dataclasses.replace(RECIPES["compact"], cutout=0.0)
+    patches = jnp.zeros((32, 128, 128, 1), jnp.uint8).at[:, :, :64].set(255)
+    angles = jnp.tile(jnp.array([30.0, 20, 10]), (32, 1))
+    crop = model_spec(recipe, "yxz").crop
+    images, labels = augment(recipe, crop, jax.random.key(0), patches, angles)
+    mirrored = images[:, 32, 0, 0] < images[:, 32, -1, 0]
+    assert 0 < mirrored.sum() < 32
+    assert (labels == np.where(mirrored[:, None], [-30, 20, -10], [30, 20, 10])).all()
+
+
+def test_rate_seed_and_steps_share_a_compilation():
+    block = Block(jnp.zeros((4, 128, 128, 3), jnp.uint8), jnp.zeros((4, 3)))
+    rows, sizes, losses = np.zeros((3, 2), np.int32), [], []
+    for rate, seed, steps in ((0.1, 0, 2), (0.01, 1, 3)):
+        recipe = make_recipe(model="A_tiny", learning_rate=rate, seed=seed, steps=steps)
+        task = make_task(recipe, "yxz", ("yaw",), "cpu")
+        plan = Plan(rate, seed, steps)
+        state, loss = train_steps(task, plan, initial_state(task, seed), block, rows, steps)
+        assert state.step == np.count_nonzero(loss) == steps
+        sizes.append((train_steps._cache_size(), initial_state._cache_size()))
+        losses.append(loss[0])
+    assert sizes[0] == sizes[1]
+    assert losses[0] != losses[1]
+
+
+@pytest.mark.parametrize(("model", "precision"), [("A", "float32"), ("compact", "bfloat16")])
+def test_the_step_lowers_for_cuda_with_native_convolutions(model, precision):
+    recipe = make_recipe(model=model, angles=("yaw",), precision=precision)
+    task = make_task(recipe, "yxz", ("yaw",), "gpu")
+    block = Block(np.zeros((4, 128, 128, task.spec.crop.channels), np.uint8), jnp.zeros((4, 3)))
+    state, rows = initial_state.eval_shape(task, 0), np.zeros((3, 4), np.int32)
+    traced = train_steps.trace(task, Plan(0.1, 0, 3), state, block, rows, 3)
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "stablehlo.convolution" in text
+    assert ("bf16" in text) == (precision == "bfloat16")
