@@ -24,7 +24,7 @@ def choose_backend(platform: str, precision: str = "float32") -> Backend:
         return Backend("native", None, precision)
     # XLA's CPU convolution has a slow kernel gradient, so matrix products take its place, on few
     # enough images that activations stay in cache. Winograd needs more digits than bfloat16 has.
-    return Backend("winograd" if precision == "float32" else "patches", 2, precision)
+    return Backend("winograd" if precision == "float32" else "patches", 4, precision)
 
 
 def find_device(name: str) -> jax.Device:

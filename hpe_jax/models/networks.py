@@ -56,7 +56,7 @@ class PooledNetwork(Network):
         def run(values: jax.Array, key: jax.Array | None) -> jax.Array:
             for number, (convolve_and_pool, bias) in enumerate(layers):
                 # Bias and tanh are increasing, so pooling first gives the same for a quarter.
-                values = checkpoint_name(jnp.tanh(convolve_and_pool(values) + bias), POOLED)
+                values = jnp.tanh(checkpoint_name(convolve_and_pool(values), POOLED) + bias)
                 if self.layout.response_norm:
                     values = response_norm(values)
                 values = dropout(values, self.dropout, _fold_in(key, number))
