@@ -7,6 +7,10 @@ class HpeError(Exception):
     """Names what is wrong and the remedy. The command prints it without a traceback."""
 
 
+class DivergedError(HpeError):
+    """A loss, weights or outputs are no longer finite."""
+
+
 class NewerFormatError(HpeError):
     """A file is sound, but a later release wrote it."""
 

@@ -96,6 +96,7 @@ def test_box_files_as_people_save_them(content):
         (".txt", None, "box file .* is missing"),
         (".jpg", None, "image .* is missing"),
         (".jpg", lambda content: content[: len(content) // 2], "damaged"),
+        (".jpg", lambda content: content[:2000] + content[3000:], "damaged"),
         (".jpg", lambda content: b"", "damaged"),
         (".txt", lambda content: content[:-3], "four numbers"),
         (".txt", lambda content: content.replace(b"56", b"nan"), "four numbers"),

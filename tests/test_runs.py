@@ -17,6 +17,7 @@ import pytest
 from hpe_jax import cli
 from hpe_jax.datasets import synthetic
 from hpe_jax.datasets.loading import load_faces
+from hpe_jax.errors import DivergedError
 from hpe_jax.models.backend import find_device
 from hpe_jax.models.model import predict
 from hpe_jax.models.saved import load_model
@@ -117,6 +118,13 @@ def test_a_faces_answer_does_not_depend_on_its_batch(two_folds, mock_prima):
     for row in (0, 63, 64, 71):
         alone = predict(model, patches[row : row + 1], find_device("cpu")).angles
         np.testing.assert_allclose(alone[0], together[row], atol=1e-3)
+
+
+def test_an_answer_that_is_no_number_is_never_dropped_from_a_score(two_folds):
+    model = load_model(two_folds / "fold_01/model").model
+    model.params["yaw"]["output"]["bias"] = np.float32([np.nan])
+    with pytest.raises(DivergedError):
+        predict(model, np.zeros((1, 128, 128, 3), np.uint8), find_device("cpu"))
 
 
 def test_a_fold_does_not_depend_on_other_folds_or_workers(command, tiny, two_folds, tmp_path):

@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from hpe_jax.datasets.catalog import DATASETS, RECORD_VERSION
 from hpe_jax.datasets.faces import Faces, Source
-from hpe_jax.errors import require_choice
+from hpe_jax.errors import HpeError, require_choice
 from hpe_jax.files import atomic, cache_folder
 
 _COLUMNS = [name for name in Faces._fields if name not in ("dataset", "digest")]
@@ -29,7 +29,10 @@ def load_faces(name: str, source: Path | None = None, framing: str = "box") -> F
             _log.info("Preparing %s, once, in %s", name, folder)
             with atomic(folder) as draft:
                 _prepare(name, opened, framing, draft)
-    columns = {column: np.load(folder / f"{column}.npy", mmap_mode="r") for column in _COLUMNS}
+    try:
+        columns = {column: np.load(folder / f"{column}.npy", mmap_mode="r") for column in _COLUMNS}
+    except (FileNotFoundError, ValueError, EOFError) as error:
+        raise HpeError(f"The cache in {folder} is damaged. Delete that folder.") from error
     return Faces(DATASETS[name], opened.digest, **{k: np.asarray(v) for k, v in columns.items()})
 
 

@@ -11,9 +11,10 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
+from filelock import FileLock
 
 from hpe_jax.datasets.faces import Face, Source
-from hpe_jax.datasets.sources import decode_image, read_files
+from hpe_jax.datasets.sources import decode_jpeg, read_files
 from hpe_jax.errors import HpeError
 from hpe_jax.files import atomic, cache_folder, decode_text
 from hpe_jax.geometry.boxes import Box
@@ -37,9 +38,9 @@ class _Entry(NamedTuple):
 
 
 def open_source(source: Path | None) -> Source:
-    entries = _read(source or _download())
+    entries = _read(source or _downloaded())
     if (digest := _digest(entries)) != COMPLETE_DIGEST:
-        _log.warning("These %d faces are not the 2,790 of Prima as published.", len(entries))
+        _log.warning("This copy (%d faces) differs from Prima as published (2790).", len(entries))
     return Source(digest, lambda: _faces(entries))
 
 
@@ -96,7 +97,7 @@ def _digest(entries: list[_Entry]) -> str:
 def _faces(entries: list[_Entry]) -> Iterator[Face]:
     for name, file, (x, y, width, height) in entries:
         subject, series, tilt, pan = _NAME.sub(r"\2 \3 \4 \5", f"{name}.jpg").split()
-        image = decode_image(file.content, file.path)
+        image = decode_jpeg(file.content, file.path)
         rows, columns = image.shape[:2]
         centred_inside = 0 <= x + width / 2 < columns and 0 <= y + height / 2 < rows
         if not centred_inside or min(width, height) < 1 or max(width, height) > max(rows, columns):
@@ -108,10 +109,16 @@ def _faces(entries: list[_Entry]) -> Iterator[Face]:
         yield Face(name, image, (x, y, width, height), angles, subject, int(series))
 
 
-def _download() -> Path:
+def _downloaded() -> Path:
     archive = cache_folder() / "downloads" / "prima.tar.gz"
-    if archive.exists():
-        return archive
+    archive.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{archive}.lock"):
+        if not archive.exists():
+            _download(archive)
+    return archive
+
+
+def _download(archive: Path) -> None:
     _log.info("Downloading Prima (29 MB) from %s", URL)
     try:
         with atomic(archive) as draft:
@@ -124,4 +131,3 @@ def _download() -> Path:
             f"Prima could not be downloaded: {error}\nGet the Pointing'04 Head Pose Image Database "
             f"from {URL} or a mirror, and give its folder or archive as --source."
         ) from error
-    return archive

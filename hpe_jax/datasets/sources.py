@@ -1,6 +1,5 @@
 """Reads original files alike from a folder, a zip or a tar archive. Nothing is unpacked to disk."""
 
-import io
 import os
 import tarfile
 import zipfile
@@ -10,18 +9,23 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-import PIL.Image
+import simplejpeg
 
 from hpe_jax.errors import HpeError
 
 LARGEST_MEMBER = 64 * 2**20  # bytes of one file inside an archive
+LARGEST_IMAGE = 200 * 10**6  # pixels
 
 _Entry = tuple[str, int, Callable[[], bytes]]  # name, size, and how to read it
 
 
+def _reraise(error: OSError) -> None:
+    raise error  # os.walk would skip a folder that it cannot read
+
+
 def _entries(source: Path) -> Iterator[_Entry]:
     if source.is_dir():
-        for folder, _, names in os.walk(source, followlinks=True):
+        for folder, _, names in os.walk(source, onerror=_reraise, followlinks=True):
             for path in (Path(folder, name) for name in names):
                 yield path.relative_to(source).as_posix(), 0, path.read_bytes
     elif tarfile.is_tarfile(source):
@@ -53,12 +57,14 @@ def read_files(
         raise HpeError(f"{source} cannot be unpacked ({error}). Download it again.") from error
 
 
-def decode_image(content: bytes, path: Path) -> np.ndarray:
-    """RGB uint8 pixels, as stored."""
+def decode_jpeg(content: bytes, path: Path) -> np.ndarray:
+    """RGB uint8 pixels. OpenCV and Pillow would fill a damaged stretch with junk, unannounced."""
     try:
-        with PIL.Image.open(io.BytesIO(content)) as image:
-            return np.asarray(image.convert("RGB"))
-    except (OSError, ValueError, PIL.Image.DecompressionBombError) as error:
+        height, width, *_ = simplejpeg.decode_jpeg_header(content)
+        if height * width > LARGEST_IMAGE:
+            raise HpeError(f"{path} is over {LARGEST_IMAGE // 10**6} megapixels.")
+        return simplejpeg.decode_jpeg(content, strict=True)
+    except ValueError as error:
         raise HpeError(
-            f"{path} is damaged or is not an image. Replace it from the original data set."
+            f"{path} is damaged or is not a JPEG. Replace it from the original data set."
         ) from error

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hpe_jax.errors import DivergedError
 from hpe_jax.geometry.angles import ANGLES, columns
 from hpe_jax.geometry.crop import convert_colour, normalise, sample
 from hpe_jax.models.backend import Backend, choose_backend
@@ -60,6 +61,8 @@ def predict(
         for name in params:
             given = spec.networks[name]
             degrees, logits = jax.device_get(eval_step(spec, given, backend, params[name], batch))
+            if any(output is not None and np.isnan(output).any() for output in (degrees, logits)):
+                raise DivergedError("The model's outputs are not numbers: its training diverged.")
             place = slice(start, start + BATCH), columns(given)
             if degrees is not None:
                 angles[place] = degrees[: len(wanted)]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from hpe_jax.errors import HpeError
+from hpe_jax.errors import DivergedError
 from hpe_jax.models.model import Params
 from hpe_jax.training.checkpoints import restore_checkpoint, save_checkpoint
 from hpe_jax.training.step import Block, Plan, Task, initial_state, train_steps
@@ -19,10 +19,6 @@ MOST_STEPS_A_DISPATCH = 256
 _DISPATCH_SECONDS = 1.0  # long enough to hide the host's work, short enough to answer Ctrl-C
 _CHECKPOINT_SECONDS = 30.0
 _LOSS_POINTS, _SCORE_POINTS = 100, 10
-
-
-class DivergedError(HpeError):
-    """The loss or the weights are no longer finite."""
 
 
 class StoppedError(Exception):
