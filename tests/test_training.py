@@ -87,11 +87,11 @@ def test_a_missing_angle_has_no_gradient(name):
     assert (gradient != 0).any(axis=-1).tolist() == [[True, False], [False, True]]
 
 
-def test_balanced_classes_weigh_alike():
+def test_the_centre_class_can_weigh_more():
     classes = jnp.log(jnp.array([[[0.5, 0.25, 0.25]]] * 4))
     labels = jnp.array([[60.0], [60], [60], [0]])
-    for balance, expected in ((False, 1.25), (True, 1.5)):
-        recipe = make_recipe("nine_class", class_balance=balance)
+    for weight, expected in ((1.0, 1.25), (3.0, 1.5)):
+        recipe = make_recipe("nine_class", centre_weight=weight)
         loss = total_loss(recipe, {}, Outputs(None, None, classes), labels, jnp.ones(1))
         assert loss == pytest.approx(expected * np.log(2))
 

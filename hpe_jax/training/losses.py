@@ -27,11 +27,9 @@ def bin_loss(bins: jax.Array, labels: jax.Array, known: jax.Array, blur: float) 
     return cross_entropy(bins, jax.nn.softmax(-0.5 * (bins_away / blur) ** 2) * known[..., None])
 
 
-def class_loss(classes: jax.Array, truth: jax.Array, known: jax.Array, balance: bool) -> jax.Array:
-    weights = jax.nn.one_hot(truth, 3) * known[..., None]
-    if balance:
-        weights /= jnp.maximum(weights.sum(axis=0, keepdims=True), 1)
-    return cross_entropy(classes, weights)
+def class_loss(classes: jax.Array, truth: jax.Array, known: jax.Array, centre: float) -> jax.Array:
+    weights = jax.nn.one_hot(truth, 3) * jnp.array([1, centre, 1])
+    return cross_entropy(classes, weights * known[..., None])
 
 
 def total_loss(
@@ -47,7 +45,7 @@ def total_loss(
     if outputs.classes is not None:
         truth = classify(labels, recipe.class_edges)
         loss += recipe.class_weight * class_loss(
-            outputs.classes, truth, known, recipe.class_balance
+            outputs.classes, truth, known, recipe.centre_weight
         )
     if recipe.l2:
         squares = sum(jnp.sum(jnp.square(layer["kernel"])) for layer in params.values())

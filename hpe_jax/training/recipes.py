@@ -56,17 +56,17 @@ class Recipe:
         "Crop about the face's box, or about the image's central square.",
         choices=("box", "centre"),
     )
-    margin: float = _setting(1.8, "The crop's side, in sides of the box.", within=(0.5, 2))
+    margin: float = _setting(1.6, "The crop's side, in sides of the box.", within=(0.5, 2))
     colour: str = _setting("grey", "The input's channels.", choices=("grey", "bgr"))
     pixel_scale: float = _setting(1 / 128, "Multiplies pixels less 127.", within=(1e-4, 1))
 
     # Augmentation: each is drawn uniformly, up to its setting
     mirror: bool = _setting(True, "Mirror half of the training faces.")
-    zoom: float = _setting(0.2, "Largest change in the log of the crop's side.", within=(0, 1))
-    shift: float = _setting(0.12, "Largest shift, in sides of the crop.", within=(0, 0.5))
-    gamma: float = _setting(0.6, "Largest change in the log of gamma.", within=(0, 2))
-    shading: float = _setting(0.3, "Largest change in brightness at an edge.", within=(0, 0.5))
-    cutout: float = _setting(0.9, "Largest hidden rectangle, in sides of the crop.", within=(0, 1))
+    zoom: float = _setting(0.3, "Largest change in the log of the crop's side.", within=(0, 1))
+    shift: float = _setting(0.14, "Largest shift, in sides of the crop.", within=(0, 0.5))
+    gamma: float = _setting(1.0, "Largest change in the log of gamma.", within=(0, 2))
+    shading: float = _setting(0.5, "Largest change in brightness at an edge.", within=(0, 0.5))
+    cutout: float = _setting(1.0, "Largest hidden rectangle, in sides of the crop.", within=(0, 1))
 
     # The loss
     loss: str = _setting(
@@ -77,7 +77,9 @@ class Recipe:
     bin_weight: float = _setting(0.15, "Of the bins' cross-entropy in the loss.", within=(0, 1e3))
     bin_blur: float = _setting(0.7, "Sigma, in bins, of the bell about a label.", within=(0.1, 100))
     class_weight: float = _setting(1.0, "Of the classes' cross-entropy.", within=(0, 1e3))
-    class_balance: bool = _setting(False, "Give each class of a batch the same weight.")
+    centre_weight: float = _setting(
+        1.0, "Of a face in the centre class, against one in another.", within=(0, 1e3)
+    )
     l2: float = _setting(0.0, "Adds this times half the kernels' sum of squares.", within=(0, 1e3))
     dropout: float = _setting(0.0, "The share of values dropped.", within=(0, 0.99))
 
@@ -194,12 +196,26 @@ RECIPES = {
         init_scale=0.5,
     ),
     "nine_class_compact": Recipe(
-        angles=("yaw", "pitch"), predicts="both", class_balance=True, class_weight=0.1
+        angles=("yaw", "pitch"), predicts="both", class_weight=0.4, centre_weight=3.0
     ),
 }
 
-# Where a recipe differs on one data set. The synthetic heads are learnt quickly.
-_ON_DATASET: dict[tuple[str, str], dict[str, Any]] = {("compact", "synthetic"): {"steps": 1000}}
+# Where a recipe differs on one data set.
+_ON_DATASET: dict[tuple[str, str], dict[str, Any]] = {
+    # The heads are many and their labels exact, so little augmentation and few steps will do.
+    ("compact", "synthetic"): {
+        "steps": 1000,
+        "zoom": 0.1,
+        "shift": 0.06,
+        "cutout": 0.4,
+        "gamma": 0.6,
+        "shading": 0.3,
+        "margin": 1.5,
+    },
+    # Prima's labels lie on a grid, which a sharp bell lets the network learn.
+    ("compact", "prima"): {"bin_blur": 0.3},
+    ("nine_class_compact", "prima"): {"bin_blur": 0.3},
+}
 
 
 def make_recipe(name: str | None = None, dataset: str = "", **changes: Any) -> Recipe:
