@@ -11,6 +11,10 @@ class DivergedError(HpeError):
     """A loss, weights or outputs are no longer finite."""
 
 
+class OutOfMemoryError(HpeError):
+    """The device could not hold a batch."""
+
+
 class NewerFormatError(HpeError):
     """A file is sound, but a later release wrote it."""
 

@@ -11,14 +11,15 @@ import time
 from pathlib import Path
 
 import filelock
+import jax
 import numpy as np
 import pytest
 
 from hpe_jax import cli
 from hpe_jax.datasets import synthetic
 from hpe_jax.datasets.loading import load_faces
-from hpe_jax.errors import DivergedError
-from hpe_jax.models.backend import find_device
+from hpe_jax.errors import DivergedError, OutOfMemoryError
+from hpe_jax.models.backend import find_device, memory_advice
 from hpe_jax.models.model import predict
 from hpe_jax.models.saved import load_model
 
@@ -108,6 +109,10 @@ def test_evaluate_repeats_the_runs_score(command, data, two_folds, tmp_path):
     assert (metrics["count"], list(metrics["mae"])) == (72, ["yaw"])
     assert "trained on 48 of these faces" in output
 
+    command("evaluate", weights, *data, "--angles=yaw", "--batch_size=7", f"--out={tmp_path}/c")
+    in_sevens = read(tmp_path / "c/metrics.json")
+    assert (in_sevens["count"], in_sevens["mae"]) == (72, pytest.approx(metrics["mae"], abs=1e-4))
+
 
 def test_a_faces_answer_does_not_depend_on_its_batch(two_folds, mock_prima):
     model, patches = (
@@ -157,6 +162,11 @@ def test_a_folder_is_never_overwritten(command, tiny, two_folds, tmp_path):
     (tmp_path / "report.html").write_text("mine")
     assert "not a run folder" in command(*tiny, f"--out={tmp_path}")[2]
     assert files(tmp_path) == {"report.html": b"mine"}
+
+
+def test_a_failed_allocation_gets_advice():
+    with pytest.raises(OutOfMemoryError, match="Less"), memory_advice("Less."):
+        jax.numpy.zeros((2**25, 2**25)).block_until_ready()
 
 
 def test_divergence_stops_the_run(command, tiny, tmp_path):

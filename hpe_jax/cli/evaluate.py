@@ -3,7 +3,7 @@
 from absl import flags
 
 from hpe_jax.cli import common
-from hpe_jax.cli.parsing import define, user_path
+from hpe_jax.cli.parsing import define, given, user_path
 from hpe_jax.errors import HpeError
 from hpe_jax.experiments.configs import Data
 from hpe_jax.geometry.angles import ANGLES
@@ -14,6 +14,7 @@ def define_flags(values: flags.FlagValues) -> None:
     common.define_run_flags(values, "all: every face is scored")
     about = "The angles to score; by default all that both the model and the data have."
     define(values, "angles", about, choices=ANGLES, many=True)
+    define(values, "batch_size", "Faces at a time; by default 64. It changes no score.", int)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -23,5 +24,5 @@ def run(values: flags.FlagValues) -> None:
     common.keep_compilations()
     from hpe_jax.experiments.evaluate import evaluate
 
-    result = evaluate(values.weights, data, common.placement(values), values.angles or ())
-    common.print_summary(*result)
+    options = given(values, ("angles", "batch_size"))
+    common.print_summary(*evaluate(values.weights, data, common.placement(values), **options))

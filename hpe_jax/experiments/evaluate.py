@@ -15,14 +15,21 @@ from hpe_jax.experiments.configs import Data, Placement
 from hpe_jax.experiments.results import Result, write_results
 from hpe_jax.experiments.run_folder import claim, describe_data
 from hpe_jax.geometry.angles import ANGLES
-from hpe_jax.models.backend import find_device
+from hpe_jax.models.backend import find_device, memory_advice
+from hpe_jax.models.model import BATCH
 from hpe_jax.models.saved import load_model
 
 
 def evaluate(
-    weights: Path, data: Data, placement: Placement, angles: tuple[str, ...] = ()
+    weights: Path,
+    data: Data,
+    placement: Placement,
+    angles: tuple[str, ...] = (),
+    batch_size: int = BATCH,
 ) -> Result:
     """Scores the test faces of the chosen folds; by default every angle that both sides have."""
+    if batch_size < 1:
+        raise HpeError(f"batch_size is {batch_size}. Give 1 or more.")
     device = find_device(placement.device)
     model, trained_on, sha256 = load_model(weights)
     spec = model.spec
@@ -41,7 +48,9 @@ def evaluate(
     }
     label = f"evaluate-{data.dataset}-{spec.network}-{data.protocol}"
     with claim(placement.out, config, label) as folder:
-        tested = [(fold, score_faces(model, faces, fold.test, device)) for fold in folds]
+        size = min(batch_size, len(faces.name))
+        with memory_advice("Lower --batch_size."):
+            tested = [(fold, score_faces(model, faces, fold.test, device, size)) for fold in folds]
         extras = {"seen_in_training": _seen_in_training(trained_on, faces, folds)}
         return write_results(folder, faces, tested, spec.class_edges, extras)
 

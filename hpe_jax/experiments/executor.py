@@ -8,7 +8,6 @@ from typing import Any
 
 import jax
 
-from hpe_jax.errors import HpeError
 from hpe_jax.experiments.progress import Progress
 from hpe_jax.models.model import Params
 from hpe_jax.training.loop import Job, fit
@@ -35,10 +34,6 @@ def run_jobs(
         }
         for future in as_completed(running):
             finished(running.pop(future), *future.result())
-    except jax.errors.JaxRuntimeError as error:
-        if "out of memory" not in str(error).lower():
-            raise
-        raise HpeError("Out of memory. Lower --batch_size, or use --workers=1.") from error
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)

@@ -22,7 +22,7 @@ from hpe_jax.experiments.results import Result, write_results
 from hpe_jax.experiments.run_folder import claim, describe_data
 from hpe_jax.files import read_json, write_json
 from hpe_jax.geometry.crop import convert_colour
-from hpe_jax.models.backend import find_device
+from hpe_jax.models.backend import find_device, memory_advice
 from hpe_jax.models.model import Model, Params
 from hpe_jax.models.saved import load_model, save_model
 from hpe_jax.training.loop import Job
@@ -102,7 +102,8 @@ def _train_folds(
         *("networks" if len(jobs) > 1 else "network", jobs[0].plan.steps, recipe.batch_size),
     )
     block = Block(*jax.device_put((convert_colour(faces.patch, spec.crop), faces.angles), device))
-    run_jobs(jobs, block, workers, finished)
+    with memory_advice("Lower --batch_size, or use --workers=1."):
+        run_jobs(jobs, block, workers, finished)
 
 
 def _job(

@@ -1,11 +1,13 @@
 """Every choice that depends on the device. All choices compute the same mathematics."""
 
+import contextlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import jax
 import jax.numpy as jnp
 
-from hpe_jax.errors import HpeError
+from hpe_jax.errors import HpeError, OutOfMemoryError
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,17 @@ def choose_backend(platform: str, precision: str = "float32") -> Backend:
     # XLA's CPU convolution has a slow kernel gradient, so matrix products take its place, on few
     # enough images that activations stay in cache. Winograd needs more digits than bfloat16 has.
     return Backend("winograd" if precision == "float32" else "patches", 4, precision)
+
+
+@contextlib.contextmanager
+def memory_advice(remedy: str) -> Iterator[None]:
+    """Turns XLA's failure to allocate into a message."""
+    try:
+        yield
+    except jax.errors.JaxRuntimeError as error:
+        if "out of memory" not in str(error).lower():
+            raise
+        raise OutOfMemoryError(f"The device is out of memory. {remedy}") from error
 
 
 def find_device(name: str) -> jax.Device:

@@ -17,7 +17,7 @@ from hpe_jax.models.outputs import average_mirrored, best_degrees, decode
 from hpe_jax.models.spec import ModelSpec
 
 Params = Any  # a Flax tree of arrays
-BATCH = 64  # every prediction runs at this one size, so no setting can change a score
+BATCH = 64  # the last batch is padded to the same size, so it is compiled once
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,11 @@ def eval_step(
 
 
 def predict(
-    model: Model, patches: np.ndarray, device: jax.Device, rows: np.ndarray | None = None
+    model: Model,
+    patches: np.ndarray,
+    device: jax.Device,
+    rows: np.ndarray | None = None,
+    batch_size: int = BATCH,
 ) -> Predictions:
     """Runs the model in float32 on RGB patches, or on the given rows of them."""
     rows = np.arange(len(patches)) if rows is None else rows
@@ -55,15 +59,15 @@ def predict(
     params = jax.device_put(model.params, device)
     angles = np.full((len(rows), len(ANGLES)), np.nan, np.float32)
     classes = np.full(angles.shape, -1)
-    for start in range(0, len(rows), BATCH):
-        wanted = rows[start : start + BATCH]
-        batch = convert_colour(patches[np.resize(wanted, BATCH)], spec.crop)
+    for start in range(0, len(rows), batch_size):
+        wanted = rows[start : start + batch_size]
+        batch = convert_colour(patches[np.resize(wanted, batch_size)], spec.crop)
         for name in params:
             given = spec.networks[name]
             degrees, logits = jax.device_get(eval_step(spec, given, backend, params[name], batch))
             if any(output is not None and np.isnan(output).any() for output in (degrees, logits)):
                 raise DivergedError("The model's outputs are not numbers: its training diverged.")
-            place = slice(start, start + BATCH), columns(given)
+            place = slice(start, start + batch_size), columns(given)
             if degrees is not None:
                 angles[place] = degrees[: len(wanted)]
             if logits is not None:
