@@ -14,6 +14,7 @@ from hpe_jax.errors import HpeError, require_choice
 COMMANDS = {
     "train": "Train and test one configuration under a protocol",
     "evaluate": "Score a saved model on a data set",
+    "bench": "Measure throughput and latency, and profile layers",
 }
 _HELP = {"--help", "-help", "-h", "help"}
 
@@ -36,7 +37,8 @@ def run(arguments: list[str]) -> int:
         print(f"hpe-jax: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("hpe-jax: stopped. The same command resumes.", file=sys.stderr)
+        advice = " The same command resumes." if arguments[:1] == ["train"] else ""
+        print(f"hpe-jax: stopped.{advice}", file=sys.stderr)
         return 130
     return 0
 

@@ -1,4 +1,4 @@
-"""The flags, set-up and summary that `train` and `evaluate` share."""
+"""The flags, set-up and summary that commands share."""
 
 import dataclasses
 from pathlib import Path
@@ -45,9 +45,12 @@ def keep_compilations() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
+def format_table(table: tables.Table) -> str:
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+
+
 def print_summary(folder: Path, metrics: dict[str, Any]) -> None:
     for table in filter(None, (tables.angle_table(metrics), tables.class_table(metrics))):
-        widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-        for row in table:
-            print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print(format_table(table))
     print(*tables.notes(metrics), f"Report: {folder / 'report.html'}", sep="\n")

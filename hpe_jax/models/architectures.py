@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+PRECISIONS = ("float32", "bfloat16")  # that every network can run in
+
 
 @dataclass(frozen=True)
 class Pooled:

@@ -1,6 +1,7 @@
 """The Flax modules. Each maps images [N, 64, 64, channels] to raw outputs [N, outputs]."""
 
 import math
+from contextlib import AbstractContextManager
 
 import flax.linen as nn
 import jax
@@ -12,6 +13,11 @@ from hpe_jax.models.architectures import ARCHITECTURES, Pooled, Residual
 from hpe_jax.models.backend import Backend
 from hpe_jax.models.convolution import POOLED, convolution
 from hpe_jax.models.layers import Init, Weights, dropout, response_norm, standardise
+
+
+def _layer(name: str) -> AbstractContextManager[None]:
+    """Names operations for the profiler."""
+    return jax.named_scope(f"layer_{name}")
 
 
 def _fold_in(key: jax.Array | None, number: int | jax.Array) -> jax.Array | None:
@@ -28,7 +34,8 @@ class Network(nn.Module):
 
     def dense(self, values: jax.Array, width: int, name: str, gain: float = 1.0) -> jax.Array:
         kernel, bias = Weights(self.start, gain=gain, name=name)(values.shape[-1], width)
-        return self.backend.matmul(values, kernel) + bias
+        with _layer(name):
+            return self.backend.matmul(values, kernel) + bias
 
 
 class PooledNetwork(Network):
@@ -50,16 +57,19 @@ class PooledNetwork(Network):
         for number, width in enumerate(self.layout.channels, 1):
             weights = Weights(self.start, first=number == 1, name=f"conv{number}")
             kernel, bias = weights(3, 3, inputs, width)
-            layers.append((convolution(kernel, self.backend, pool=True), bias))
+            with _layer(f"conv{number}"):
+                layers.append((convolution(kernel, self.backend, pool=True), bias))
             inputs = width
 
         def run(values: jax.Array, key: jax.Array | None) -> jax.Array:
             for number, (convolve_and_pool, bias) in enumerate(layers):
                 # Bias and tanh are increasing, so pooling first gives the same for a quarter.
-                values = jnp.tanh(checkpoint_name(convolve_and_pool(values), POOLED) + bias)
-                if self.layout.response_norm:
-                    values = response_norm(values)
-                values = dropout(values, self.dropout, _fold_in(key, number))
+                with _layer(f"conv{number + 1}"):
+                    values = jnp.tanh(checkpoint_name(convolve_and_pool(values), POOLED) + bias)
+                with _layer(f"norm_dropout{number + 1}"):
+                    if self.layout.response_norm:
+                        values = response_norm(values)
+                    values = dropout(values, self.dropout, _fold_in(key, number))
             return values
 
         if self.backend.chunk is None:
@@ -80,8 +90,9 @@ class ResidualNetwork(Network):
     @nn.compact
     def __call__(self, images: jax.Array, key: jax.Array | None = None) -> jax.Array:
         count, side = len(images), images.shape[1] // 4
-        cells = standardise(images, 4e-3).reshape(count, side, 4, side, -1).swapaxes(2, 3)
-        cells = lax.optimization_barrier(cells).reshape(count, side, side, -1)
+        with _layer("stem"):
+            cells = standardise(images, 4e-3).reshape(count, side, 4, side, -1).swapaxes(2, 3)
+            cells = lax.optimization_barrier(cells).reshape(count, side, side, -1)
         values = nn.relu(self.dense(cells, self.layout.channels[0], "stem"))
         for stage, (width, depth) in enumerate(
             zip(self.layout.channels, self.layout.depths, strict=True), 1
@@ -92,12 +103,15 @@ class ResidualNetwork(Network):
                 values += self.block(values, width, f"conv{stage}_{number}", stride=1)
         values = dropout(values.reshape(count, -1), self.dropout, key)
         kernel, bias = Weights(self.start, name="dense1")(values.shape[-1], self.layout.hidden)
-        values = nn.relu(standardise(self.backend.matmul(values, kernel)) + bias)
+        with _layer("dense1"):
+            values = nn.relu(standardise(self.backend.matmul(values, kernel)) + bias)
         return self.dense(values, self.outputs, "output", gain=0.1)
 
     def block(self, values: jax.Array, width: int, name: str, stride: int) -> jax.Array:
         kernel, bias = Weights(self.start, name=name)(3, 3, values.shape[-1], width)
-        return nn.relu(standardise(convolution(kernel, self.backend, stride=stride)(values)) + bias)
+        with _layer(name):
+            values = convolution(kernel, self.backend, stride=stride)(values)
+            return nn.relu(standardise(values) + bias)
 
 
 def build_network(

@@ -1,12 +1,13 @@
 """report.html: one file with no links, scripts or outside pictures."""
 
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from hpe_jax.files import atomic, read_json
 from hpe_jax.geometry.angles import ANGLES
-from hpe_jax.reports import plots, tables
+from hpe_jax.reports import bench_tables, plots, tables
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("hpe_jax.reports", "templates"),
@@ -20,7 +21,9 @@ _TEMPLATES = jinja2.Environment(
 def write_report(folder: Path) -> None:
     config, metrics = read_json(folder / "config.json"), read_json(folder / "metrics.json")
     trained = config["command"] == "train"
-    page = _TEMPLATES.get_template("run.html").render(
+    _write(
+        folder / "report.html",
+        "run.html",
         config=config,
         network=config["recipe"]["model"] if trained else config["weights"]["network"],
         angles=ANGLES,
@@ -33,5 +36,19 @@ def write_report(folder: Path) -> None:
         grid=plots.grid_plots(metrics["pose_grid"]),
         worst=read_json(folder / "worst_faces.json"),
     )
-    with atomic(folder / "report.html") as draft:
-        draft.write_text(page, encoding="utf-8")
+
+
+def write_bench_report(path: Path, record: dict[str, Any]) -> None:
+    _write(
+        path,
+        "bench.html",
+        machine=bench_tables.describe_machine(record),
+        plots=plots.throughput_plots(record["cases"]),
+        speeds=bench_tables.speed_table(record),
+        layers=bench_tables.layer_tables(record),
+    )
+
+
+def _write(path: Path, template: str, **values: Any) -> None:
+    with atomic(path) as draft:
+        draft.write_text(_TEMPLATES.get_template(template).render(**values), encoding="utf-8")

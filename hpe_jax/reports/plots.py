@@ -1,4 +1,4 @@
-"""The plots of a run, each as a PNG in a data address."""
+"""The plots of runs and benchmarks, each as a PNG in a data address."""
 
 import base64
 import io
@@ -88,4 +88,34 @@ def grid_plots(grid: dict[str, Any]) -> list[dict[str, str]]:
         plots.append(
             _heat_map(axes, values, grid["yaw"][::-1], grid["pitch"][::-1], "Oranges", top)
         )
+    return plots
+
+
+def throughput_plots(cases: list[dict[str, Any]]) -> list[dict[str, str]]:
+    """A line over batch sizes for each network, or a bar where there is one size."""
+    panels: dict[str, dict[str, dict[int, float]]] = {}
+    for case in cases:
+        if "error" not in case:
+            panel = panels.setdefault("{mode}, {precision}, {device}".format(**case), {})
+            panel.setdefault(case["model"], {})[case["batch_size"]] = case["frames_per_second"]
+    colours = {name: f"C{n}" for n, name in enumerate(dict.fromkeys(c["model"] for c in cases))}
+    plots = []
+    for title, speeds in panels.items():
+        sizes = sorted(set().union(*speeds.values()))
+        if len(sizes) == 1:
+            axes = _axes(f"{title}, batch {sizes[0]}", "frames a second")
+            widths = [each[sizes[0]] for each in speeds.values()]
+            axes.bar_label(
+                axes.barh(list(speeds), widths, color=[colours[n] for n in speeds]), fmt="%.0f"
+            )
+            axes.set(position=(0.2, 0.14, 0.72, 0.77), ylim=(len(speeds) - 0.5, -0.5))
+        else:
+            axes = _axes(title, "batch size", "frames a second")
+            for name, each in speeds.items():
+                axes.loglog(list(each), list(each.values()), ".-", color=colours[name], label=name)
+            axes.set_xticks(sizes, map(str, sizes))
+            axes.set_xticks([], minor=True)
+            axes.set_position((0.18, 0.14, 0.58, 0.77))
+            axes.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
+        plots.append(_picture(axes))
     return plots

@@ -8,6 +8,7 @@ from hpe_jax.geometry.crop import SIDE, Crop, normalise, sample
 from hpe_jax.training.recipes import Recipe
 
 
+@jax.named_scope("layer_augmentation")
 def augment(
     recipe: Recipe, crop: Crop, key: jax.Array, patches: jax.Array, angles: jax.Array
 ) -> tuple[jax.Array, jax.Array]:

@@ -53,6 +53,10 @@ def batch_rows(rows: np.ndarray, seed: int, batch_size: int, step: int, count: i
     return stream[start % len(rows) :][:length].reshape(count, batch_size)
 
 
+def steps_a_dispatch(step_seconds: float, dispatch_seconds: float) -> int:
+    return int(np.clip(dispatch_seconds / step_seconds, 2, MOST_STEPS_A_DISPATCH))
+
+
 def _marks(steps: int, points: int) -> np.ndarray:
     """Evenly spread step numbers that end with the last."""
     return np.unique(-(-steps * np.arange(1, points + 1) // points))
@@ -84,7 +88,7 @@ def fit(
         state, all_losses = train_steps(task, plan, state, block, rows, count)
         losses = np.asarray(all_losses)[:count]
         step_seconds = (time.monotonic() - started) / count
-        stride = int(np.clip(_DISPATCH_SECONDS / step_seconds, 2, MOST_STEPS_A_DISPATCH))
+        stride = steps_a_dispatch(step_seconds, _DISPATCH_SECONDS)
 
         for loss in losses.tolist():
             step += 1

@@ -32,6 +32,7 @@ def class_loss(classes: jax.Array, truth: jax.Array, known: jax.Array, centre: f
     return cross_entropy(classes, weights * known[..., None])
 
 
+@jax.named_scope("layer_loss")
 def total_loss(
     recipe: Recipe, params: Params, outputs: Outputs, labels: jax.Array, scale: jax.Array
 ) -> jax.Array:

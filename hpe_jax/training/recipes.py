@@ -7,7 +7,7 @@ from typing import Any
 
 from hpe_jax.errors import HpeError, require_choice
 from hpe_jax.geometry.angles import ANGLES
-from hpe_jax.models.architectures import ARCHITECTURES
+from hpe_jax.models.architectures import ARCHITECTURES, PRECISIONS
 from hpe_jax.training.optimizers import OPTIMIZERS
 
 
@@ -107,7 +107,7 @@ class Recipe:
     )
     init_scale: float = _setting(1.0, "Multiplies the initial kernels.", within=(0, 1e3))
     precision: str = _setting(
-        "float32", "Of the factors in training's matrix products.", choices=("float32", "bfloat16")
+        "float32", "Of the factors in training's matrix products.", choices=PRECISIONS
     )
     seed: int = _setting(
         0, "Decides initial weights, batches and augmentation.", within=(0, 2**31 - 1)

@@ -111,8 +111,9 @@ def train_step(task: Task, plan: Plan, state: State, batch: Block) -> tuple[Stat
 
     loss, gradients = jax.value_and_grad(loss_of)(state.params)
     optimizer = task.optimizer(rate_at(task.recipe.schedule, plan, state.step))
-    updates, moments = optimizer.update(gradients, state.optimizer, state.params)
-    return State(optax.apply_updates(state.params, updates), moments, state.step + 1), loss
+    with jax.named_scope("layer_optimiser"):
+        updates, moments = optimizer.update(gradients, state.optimizer, state.params)
+        return State(optax.apply_updates(state.params, updates), moments, state.step + 1), loss
 
 
 @partial(jax.jit, static_argnames="task", donate_argnames="state")

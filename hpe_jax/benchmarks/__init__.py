@@ -1,0 +1,1 @@
+"""Throughput, latency and profiles of the functions that `train` and `evaluate` dispatch."""

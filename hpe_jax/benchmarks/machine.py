@@ -1,0 +1,48 @@
+"""The hardware and versions behind a result, and the speed and memory that a device has."""
+
+import importlib.metadata
+import platform
+import time
+from typing import Any
+
+import cpuinfo
+import jax
+import jax.numpy as jnp
+import psutil
+
+from hpe_jax.models.backend import choose_backend
+
+
+def describe_machine(devices: list[jax.Device]) -> dict[str, Any]:
+    return {
+        "processor": cpuinfo.get_cpu_info().get("brand_raw", platform.machine()),
+        "cores": psutil.cpu_count(),
+        "memory_gib": round(psutil.virtual_memory().total / 2**30),
+        "devices": [device.device_kind for device in devices],
+        "system": platform.system(),
+        "python": platform.python_version(),
+        **{name: importlib.metadata.version(name) for name in ("hpe-jax", "jax", "flax", "optax")},
+    }
+
+
+def present_devices() -> list[jax.Device]:
+    """The CPU, and the first accelerator if there is one."""
+    return list(dict.fromkeys([jax.local_devices(backend="cpu")[0], jax.local_devices()[0]]))
+
+
+def free_bytes(device: jax.Device) -> int:
+    if stats := device.memory_stats():
+        return stats["bytes_limit"] - stats["bytes_in_use"]
+    return psutil.virtual_memory().available
+
+
+def matmul_rate(device: jax.Device, precision: str) -> float:
+    """Operations a second in a large product: the best of several tries, being a ceiling."""
+    side = 1536 if device.platform == "cpu" else 8192
+    matrix = jnp.ones((side, side), precision, device=device)
+    product, times = jax.jit(choose_backend(device.platform, precision).matmul), []
+    for _ in range(8):
+        started = time.perf_counter()
+        product(matrix, matrix).block_until_ready()
+        times.append(time.perf_counter() - started)
+    return 2 * side**3 / min(times)

@@ -1,0 +1,42 @@
+"""The clocks. Work is waited for, and repeated in turns so that drift hits all cases alike."""
+
+import time
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+Key = TypeVar("Key", bound=Hashable)
+Work = tuple[Callable[[], Any], int]  # a blocking call, and the steps that it takes
+
+
+def seconds_of(call: Callable[[], Any]) -> float:
+    started = time.perf_counter()
+    call()
+    return time.perf_counter() - started
+
+
+def time_in_turns(
+    work: dict[Key, Work], repeats: int, seconds: float
+) -> dict[Key, list[list[float]]]:
+    """Seconds a step of every call, by repeat. A turn is at least one call, and `seconds` long."""
+    samples: dict[Key, list[list[float]]] = {key: [] for key in work}
+    for _ in range(repeats):
+        for key, (call, steps) in work.items():
+            turn: list[float] = []
+            deadline = time.perf_counter() + seconds
+            while not turn or time.perf_counter() < deadline:
+                turn.append(seconds_of(call) / steps)
+            samples[key].append(turn)
+    return samples
+
+
+def latency(turns: list[list[float]]) -> dict[str, Any]:
+    """In milliseconds: over all calls, and each repeat's own median, which shows the spread."""
+    calls = 1e3 * np.concatenate(turns)
+    return {
+        "median_ms": float(np.median(calls)),
+        "p95_ms": float(np.percentile(calls, 95, method="higher")),
+        "repeats_ms": [float(1e3 * np.median(turn)) for turn in turns],
+        "calls": len(calls),
+    }
