@@ -25,7 +25,7 @@ def test_help_shows_one_commands_flags(command):
 
 def test_help_loads_no_heavy_library():
     program = (
-        "import sys; from hpe_jax import cli; cli.run(['train', '--help']);"
+        "import sys; from hpe_jax import cli; [cli.run([c, '--help']) for c in cli.COMMANDS];"
         "sys.exit(' '.join({'jax', 'numpy', 'cv2'} & sys.modules.keys()) or 0)"
     )
     result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
