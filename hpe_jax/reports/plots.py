@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 
 _SCORE_TITLES = {"rmse": "RMSE, degrees", "class_accuracy": "class accuracy, %"}
 _SIDES = {"train": ("training faces", "tab:blue"), "test": ("test faces", "tab:orange")}
@@ -106,7 +107,9 @@ def throughput_plots(cases: list[dict[str, Any]]) -> list[dict[str, str]]:
             axes = _axes(f"{title}, batch {sizes[0]}", "frames a second")
             widths = [each[sizes[0]] for each in speeds.values()]
             axes.bar_label(
-                axes.barh(list(speeds), widths, color=[colours[n] for n in speeds]), fmt="%.0f"
+                axes.barh(list(speeds), widths, color=[colours[n] for n in speeds]),
+                fmt="%.0f",
+                padding=2,
             )
             axes.set(position=(0.2, 0.14, 0.72, 0.77), ylim=(len(speeds) - 0.5, -0.5))
         else:
@@ -114,7 +117,9 @@ def throughput_plots(cases: list[dict[str, Any]]) -> list[dict[str, str]]:
             for name, each in speeds.items():
                 axes.loglog(list(each), list(each.values()), ".-", color=colours[name], label=name)
             axes.set_xticks(sizes, map(str, sizes))
-            axes.set_xticks([], minor=True)
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 3, 5)))
+            axes.yaxis.set_major_formatter("{x:,.0f}")
+            axes.minorticks_off()
             axes.set_position((0.18, 0.14, 0.58, 0.77))
             axes.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
         plots.append(_picture(axes))
