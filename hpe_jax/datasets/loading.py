@@ -37,7 +37,9 @@ def load_faces(name: str, source: Path | None = None, framing: str = "box") -> F
 
 
 def _prepare(name: str, source: Source, framing: str, folder: Path) -> None:
-    from hpe_jax.datasets.builders import BUILDERS  # TFDS takes seconds to import
+    import pyarrow  # this and TFDS are slow to import, and a warm start needs neither
+
+    from hpe_jax.datasets.builders import BUILDERS
 
     with contextlib.redirect_stdout(io.StringIO()):  # TFDS prints where our results go
         records = BUILDERS[name](source, folder / "tfds", framing).prepare()
@@ -52,3 +54,5 @@ def _prepare(name: str, source: Source, framing: str, folder: Path) -> None:
     patches.flush()
     for column, values in small.items():
         np.save(folder / f"{column}.npy", np.array(values))
+    del records
+    pyarrow.default_memory_pool().release_unused()  # or it keeps the records' memory for good
