@@ -181,6 +181,8 @@ def test_divergence_stops_the_run(command, tiny, tmp_path):
 def test_an_interrupted_killed_and_damaged_run_ends_as_an_unbroken_one(command, tiny, tmp_path):
     flags = [*tiny, "--folds=1", "--angles=yaw", "--steps=800"]
     broken, unbroken = tmp_path / "broken", tmp_path / "unbroken"
+    # A shell's background jobs ignore Ctrl-C, and the child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     def run_until_training(stop):
         line = [sys.executable, RUN_PY, *flags, f"--out={broken}"]
