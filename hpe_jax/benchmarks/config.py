@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from hpe_jax.errors import HpeError
+from hpe_jax.errors import HpeError, require_one_or_more, require_within
 from hpe_jax.models.architectures import ARCHITECTURES
 
 MODES = ("train", "inference")
@@ -25,10 +25,8 @@ class Bench:
     def __post_init__(self) -> None:
         if not all(1 <= size <= 65536 for size in self.batch_size):
             raise HpeError("Give batch_size values from 1 to 65536.")
-        if self.repeats < 1:
-            raise HpeError(f"repeats is {self.repeats}. Give 1 or more.")
-        if not 0 <= self.seconds <= 3600:
-            raise HpeError(f"seconds is {self.seconds}. Give a value from 0 to 3600.")
+        require_one_or_more("repeats", self.repeats)
+        require_within("seconds", self.seconds, 0, 3600)
 
     def batch_sizes(self, mode: str) -> tuple[int, ...]:
         return tuple(sorted(set(self.batch_size))) or _USUAL_BATCHES[mode]

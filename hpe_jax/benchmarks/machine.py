@@ -2,7 +2,6 @@
 
 import importlib.metadata
 import platform
-import time
 from typing import Any
 
 import cpuinfo
@@ -10,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import psutil
 
+from hpe_jax.benchmarks.timing import seconds_of
 from hpe_jax.models.backend import choose_backend
 
 
@@ -40,9 +40,6 @@ def matmul_rate(device: jax.Device, precision: str) -> float:
     """Operations a second in a large product: the best of several tries, being a ceiling."""
     side = 1536 if device.platform == "cpu" else 8192
     matrix = jnp.ones((side, side), precision, device=device)
-    product, times = jax.jit(choose_backend(device.platform, precision).matmul), []
-    for _ in range(8):
-        started = time.perf_counter()
-        product(matrix, matrix).block_until_ready()
-        times.append(time.perf_counter() - started)
+    product = jax.jit(choose_backend(device.platform, precision).matmul)
+    times = [seconds_of(lambda: product(matrix, matrix).block_until_ready()) for _ in range(8)]
     return 2 * side**3 / min(times)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpe_jax.errors import HpeError
+from hpe_jax.errors import require_one_or_more
 
 
 @dataclass(frozen=True)
@@ -26,5 +26,5 @@ class Placement:
     workers: int | None = None  # networks trained at once
 
     def __post_init__(self) -> None:
-        if self.workers is not None and self.workers < 1:
-            raise HpeError(f"workers is {self.workers}. Give 1 or more.")
+        if self.workers is not None:
+            require_one_or_more("workers", self.workers)

@@ -9,7 +9,7 @@ import numpy as np
 from hpe_jax.datasets.faces import Faces
 from hpe_jax.datasets.loading import load_faces
 from hpe_jax.datasets.protocols import Fold, make_folds
-from hpe_jax.errors import HpeError
+from hpe_jax.errors import HpeError, require_one_or_more
 from hpe_jax.evaluation.scoring import score_faces
 from hpe_jax.experiments.configs import Data, Placement
 from hpe_jax.experiments.results import Result, write_results
@@ -28,8 +28,7 @@ def evaluate(
     batch_size: int = BATCH,
 ) -> Result:
     """Scores the test faces of the chosen folds; by default every angle that both sides have."""
-    if batch_size < 1:
-        raise HpeError(f"batch_size is {batch_size}. Give 1 or more.")
+    require_one_or_more("batch_size", batch_size)
     device = find_device(placement.device)
     model, trained_on, sha256 = load_model(weights)
     spec = model.spec

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from hpe_jax.errors import HpeError, require_choice
+from hpe_jax.errors import HpeError, require_choice, require_within
 from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.models.architectures import ARCHITECTURES, PRECISIONS
 from hpe_jax.training.optimizers import OPTIMIZERS
@@ -145,8 +145,8 @@ def _check(field: dataclasses.Field[Any], value: Any) -> None:
     choices, within = field.metadata["choices"], field.metadata["within"]
     if choices:
         require_choice(field.name, value, choices)
-    if within and value is not None and not within[0] <= value <= within[1]:
-        raise HpeError(f"{field.name} is {value}. Give a value from {within[0]} to {within[1]}.")
+    if within and value is not None:
+        require_within(field.name, value, *within)
 
 
 _AS_PUBLISHED = Recipe(
