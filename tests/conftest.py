@@ -2,12 +2,15 @@ import os
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import PIL.Image
 import pytest
 
 from hpe_jax import cli
 from hpe_jax.datasets import synthetic
+
+jax.config.update("jax_num_cpu_devices", 2)  # two lanes, whatever the machine
 
 
 @pytest.fixture(scope="session", autouse=True)

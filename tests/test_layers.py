@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,6 +10,8 @@ from hpe_jax.models.backend import Backend, choose_backend
 from hpe_jax.models.convolution import convolution
 from hpe_jax.models.layers import Init, dropout, response_norm
 from hpe_jax.models.networks import build_network
+
+CPU = choose_backend("cpu")
 
 
 def normal(seed, *shape):
@@ -65,16 +69,17 @@ def test_a_tied_pool_passes_its_gradient_once():
 
 def test_response_norm_matches_plain():
     # Large values, so that the normalisation is far from doing nothing.
-    assert_alike(response_norm, reference.response_norm, 50 * normal(0, 2, 4, 4, 16))
+    fast = partial(response_norm, backend=CPU)
+    assert_alike(fast, reference.response_norm, 50 * normal(0, 2, 4, 4, 16))
 
 
 @pytest.mark.parametrize("rate", [0.5, 0.2])
 def test_dropout_keeps_its_share_and_the_mean(rate):
-    values = np.asarray(dropout(jnp.ones((4000, 64)), rate, jax.random.key(0)))
+    values = np.asarray(dropout(jnp.ones((4000, 64)), rate, jax.random.key(0), CPU))
     assert np.unique(values) == pytest.approx([0, 1 / (1 - rate)])
     assert (values == 0).mean(axis=0) == pytest.approx(rate, abs=0.04)
     assert np.abs(np.corrcoef(values.T) - np.eye(64)).max() < 0.08
-    assert (dropout(jnp.ones(32), rate, None) == 1).all()
+    assert (dropout(jnp.ones(32), rate, None, CPU) == 1).all()
 
 
 def test_every_image_gets_its_own_dropout():

@@ -7,7 +7,7 @@ import pytest
 
 from hpe_jax.errors import HpeError
 from hpe_jax.models.outputs import Outputs, average_mirrored, best_degrees, decode
-from hpe_jax.training.augment import augment
+from hpe_jax.training.augment import augment, draw
 from hpe_jax.training.loop import batch_rows
 from hpe_jax.training.losses import total_loss
 from hpe_jax.training.recipes import RECIPES, make_recipe
@@ -118,7 +118,7 @@ def test_a_mirrored_face_gets_mirrored_labels():
     patches = jnp.zeros((32, 128, 128, 1), jnp.uint8).at[:, :, :64].set(255)
     angles = jnp.tile(jnp.array([30.0, 20, 10]), (32, 1))
     crop = model_spec(recipe, "yxz").crop
-    images, labels = augment(recipe, crop, jax.random.key(0), patches, angles)
+    images, labels = augment(recipe, crop, draw(jax.random.key(0), 32), patches, angles)
     mirrored = images[:, 32, 0, 0] < images[:, 32, -1, 0]
     assert 0 < mirrored.sum() < 32
     assert (labels == np.where(mirrored[:, None], [-30, 20, -10], [30, 20, 10])).all()
@@ -131,7 +131,8 @@ def test_rate_seed_and_steps_share_a_compilation():
         recipe = make_recipe(model="A_tiny", learning_rate=rate, seed=seed, steps=steps)
         task = make_task(recipe, "yxz", ("yaw",), "cpu")
         plan = Plan(rate, seed, steps)
-        state, loss = train_steps(task, plan, initial_state(task, seed), block, rows, steps)
+        start = [initial_state(task, seed)]
+        (state,), (loss,) = train_steps(task, [plan], start, block, rows[None], steps)
         assert state.step == np.count_nonzero(loss) == steps
         sizes.append((train_steps._cache_size(), initial_state._cache_size()))
         losses.append(loss[0])
@@ -139,13 +140,17 @@ def test_rate_seed_and_steps_share_a_compilation():
     assert losses[0] != losses[1]
 
 
-@pytest.mark.parametrize(("model", "precision"), [("A", "float32"), ("compact", "bfloat16")])
-def test_the_step_lowers_for_cuda_with_native_convolutions(model, precision):
+@pytest.mark.parametrize(
+    ("model", "precision", "runs"),
+    [("A", "float32", 1), ("B", "bfloat16", 15), ("compact", "bfloat16", 15)],
+)
+def test_the_step_lowers_for_cuda_with_native_convolutions(model, precision, runs):
     recipe = make_recipe(model=model, angles=("yaw",), precision=precision)
     task = make_task(recipe, "yxz", ("yaw",), "gpu")
     block = Block(np.zeros((4, 128, 128, task.spec.crop.channels), np.uint8), jnp.zeros((4, 3)))
-    state, rows = initial_state.eval_shape(task, 0), np.zeros((3, 4), np.int32)
-    traced = train_steps.trace(task, Plan(0.1, 0, 3), state, block, rows, 3)
+    state, rows = initial_state.eval_shape(task, 0), np.zeros((runs, 3, 4), np.int32)
+    traced = train_steps.trace(task, [Plan(0.1, 0, 3)] * runs, [state] * runs, block, rows, 3)
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.convolution" in text
+    assert "callback" not in text  # nothing in the loop visits the host
     assert ("bf16" in text) == (precision == "bfloat16")

@@ -1,8 +1,11 @@
 """One thing to time: the product's own jitted step, compiled for one setting, on random faces."""
 
 import dataclasses
+import functools
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,12 +13,14 @@ import numpy as np
 
 from hpe_jax.benchmarks.machine import free_bytes
 from hpe_jax.errors import OutOfMemoryError
+from hpe_jax.experiments.executor import Spread, spread
 from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.geometry.boxes import PATCH_SIDE
 from hpe_jax.geometry.crop import SIDE
 from hpe_jax.models.architectures import ARCHITECTURES, Pooled
-from hpe_jax.models.backend import choose_backend
-from hpe_jax.models.model import eval_step
+from hpe_jax.models.backend import choose_backend, find_device
+from hpe_jax.models.lanes import placement, share
+from hpe_jax.models.model import Model, Params, compile_network
 from hpe_jax.training.loop import MOST_STEPS_A_DISPATCH
 from hpe_jax.training.recipes import make_recipe
 from hpe_jax.training.step import Block, Plan, State, Task, initial_state, make_task, train_steps
@@ -27,76 +32,113 @@ class Case(NamedTuple):
     batch_size: int
     precision: str
     device: jax.Device
+    networks: int = 1  # trained at once, as the folds of a protocol are
+
+    @property
+    def spread(self) -> Spread:
+        return spread(self.device, self.networks, self.batch_size, None)
 
     @property
     def task(self) -> Task:
         """The model's own recipe; where that has a network an angle, the one for yaw."""
         recipe = make_recipe(model=self.model, precision=self.precision)
         angles = ANGLES[:1] if recipe.per_angle else ANGLES
-        return make_task(recipe, "yxz", angles, self.device.platform)
+        recipe = dataclasses.replace(recipe, angles=angles)
+        return make_task(recipe, "yxz", angles, self.device.platform, self.spread.lanes)
 
 
 class Program(NamedTuple):
     """Both ways of running return only once the device has finished."""
 
-    on_device: Callable[[int], Any]  # so many training steps in a dispatch, or one prediction
+    on_device: Callable[[int], Any]  # so many steps of every network, or one prediction
     from_host: Callable[[], Any]  # one step, with faces sent from the host and results fetched
     compiled: jax.stages.Compiled
     compile_seconds: float
     peak_bytes: int
 
 
-def random_state(case: Case) -> State:
+@functools.lru_cache(maxsize=1)
+def random_params(model: str) -> Params:
     """Weights of the usual size. Drawing them in NumPy saves a compilation."""
     random = np.random.default_rng(0)
-    shapes = initial_state.eval_shape(case.task, 0)
-    params = jax.tree.map(
-        lambda leaf: 0.05 * random.standard_normal(leaf.shape, np.float32), shapes.params
-    )
-    moments = jax.jit(case.task.optimizer(0.0).init)(params) if case.mode == "train" else ()
-    return jax.device_put(State(params, moments, jax.numpy.int32(0)), case.device)
+    task = Case(model, "train", 1, "float32", find_device("cpu")).task
+    shapes = initial_state.eval_shape(task, 0).params
+    return jax.tree.map(lambda leaf: 0.05 * random.standard_normal(leaf.shape, np.float32), shapes)
 
 
 def build_program(case: Case) -> Program:
-    task, count, state = case.task, case.batch_size, random_state(case)
-    shape = (count, PATCH_SIDE, PATCH_SIDE, task.spec.crop.channels)
-    like = jax.ShapeDtypeStruct(shape, np.uint8)
-    plan = Plan(1e-4, 0, 10**6)
-    rows = np.broadcast_to(np.arange(count, dtype=np.int32), (MOST_STEPS_A_DISPATCH, count)).copy()
-    random = np.random.default_rng(0)
-    labels = random.uniform(-45, 45, (count, 3)).astype(np.float32)
+    return (_training if case.mode == "train" else _inference)(case)
 
-    started = time.perf_counter()
-    if case.mode == "train":
-        block = Block(like, labels)  # type: ignore[arg-type]
-        compiled = train_steps.lower(task, plan, state, block, rows, 1).compile()
-    else:
-        compiled = eval_step.lower(
-            task.spec, task.angles, task.backend, state.params, like
-        ).compile()
-    compile_seconds = time.perf_counter() - started
 
+def _patch_shape(case: Case) -> tuple[int, ...]:
+    return case.batch_size, PATCH_SIDE, PATCH_SIDE, case.task.spec.crop.channels
+
+
+def _random_patches(case: Case) -> np.ndarray:
+    return np.random.default_rng(0).integers(0, 256, _patch_shape(case), np.uint8)
+
+
+def _peak_bytes(compiled: jax.stages.Compiled, copies: int, device: jax.Device) -> int:
     memory: Any = compiled.memory_analysis()
     peak = memory.argument_size_in_bytes + memory.temp_size_in_bytes
-    peak += memory.output_size_in_bytes - memory.alias_size_in_bytes
-    if peak > free_bytes(case.device):  # on a CPU, trying would have the process killed
+    peak = copies * (peak + memory.output_size_in_bytes - memory.alias_size_in_bytes)
+    if peak > free_bytes(device):  # on a CPU, trying would have the process killed
         raise OutOfMemoryError(f"It needs {peak / 2**30:.1f} GiB.")
-    patches = random.integers(0, 256, shape, np.uint8)
-    resident = jax.device_put((patches, labels), case.device)
+    return peak
 
-    def dispatch(faces: tuple[Any, Any], steps: int) -> Any:
-        nonlocal state
-        if case.mode == "inference":
-            return compiled(state.params, faces[0])
-        state, losses = compiled(plan, state, Block(*faces), rows, steps)
-        return losses
+
+def _inference(case: Case) -> Program:
+    spec = case.task.spec
+    (name,) = spec.networks
+    model, started = Model(spec, {name: random_params(case.model)}), time.perf_counter()
+    compiled, weights = compile_network(model, name, case.device, case.batch_size, case.precision)
+    seconds, sharding = time.perf_counter() - started, compiled.input_shardings[0][-1]
+    peak = _peak_bytes(compiled, sharding.num_devices, case.device)
+    if not weights:  # they are constants, which XLA's figures leave out
+        peak += sum(leaf.nbytes for leaf in jax.tree.leaves(model.params))
+    patches = _random_patches(case)
+    resident = jax.device_put(patches, sharding)
+    return Program(
+        lambda _: jax.block_until_ready(compiled(*weights, resident)),
+        lambda: jax.device_get(compiled(*weights, patches)),
+        compiled,
+        seconds,
+        peak,
+    )
+
+
+def _training(case: Case) -> Program:
+    task, params, (lanes, threads, size) = case.task, random_params(case.model), case.spread
+    size = max(n for n in range(1, size + 1) if case.networks % n == 0)
+    start = jax.device_get(
+        State(params, jax.jit(task.optimizer(0.0).init)(params), jax.numpy.int32(0))
+    )
+    where = placement(start, case.device, lanes)
+    teams = [
+        [jax.device_put(jax.tree.map(np.copy, start), where) for _ in range(size)]
+        for _ in range(case.networks // size)
+    ]
+    plans = [Plan(1e-4, seed, 10**6) for seed in range(size)]
+    rows = np.tile(np.arange(case.batch_size, dtype=np.int32), (size, MOST_STEPS_A_DISPATCH, 1))
+    labels = np.random.default_rng(0).uniform(-45, 45, (case.batch_size, 3)).astype(np.float32)
+
+    like, started = jax.ShapeDtypeStruct(_patch_shape(case), np.uint8), time.perf_counter()
+    like = like.update(sharding=where.step)
+    compiled = train_steps.lower(task, plans, teams[0], Block(like, labels), rows, 1).compile()
+    seconds = time.perf_counter() - started
+    peak = _peak_bytes(compiled, lanes * min(threads, len(teams)), case.device)
+    on_host = Block(_random_patches(case), labels)
+    resident, pool = share(on_host, case.device, lanes), ThreadPoolExecutor(threads)
+
+    def dispatch(block: Block, steps: int) -> list[np.ndarray]:
+        def train(team: list[State]) -> np.ndarray:
+            team[:], losses = compiled(plans, team, block, rows, steps)
+            return np.asarray(jax.block_until_ready((team, losses))[1])
+
+        return list(pool.map(train, teams))
 
     return Program(
-        lambda steps: jax.block_until_ready(dispatch(resident, steps)),
-        lambda: jax.device_get(dispatch((patches, labels), 1)),
-        compiled,
-        compile_seconds,
-        peak,
+        partial(dispatch, resident), partial(dispatch, on_host, 1), compiled, seconds, peak
     )
 
 
@@ -114,7 +156,7 @@ def nominal_operations(case: Case) -> float:
         return jax.numpy.asarray(network.apply({"params": params}, images)).sum()
 
     function = jax.grad(total) if case.mode == "train" else total
-    params = initial_state.eval_shape(case.task, 0).params
+    params = random_params(case.model)
     with jax.default_device(jax.local_devices(backend="cpu")[0]):
         costs: Any = jax.jit(function).lower(params, images).cost_analysis()
     return costs["flops"]

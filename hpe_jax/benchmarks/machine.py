@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import psutil
 
 from hpe_jax.benchmarks.timing import seconds_of
-from hpe_jax.models.backend import choose_backend
+from hpe_jax.models.backend import choose_backend, find_device
 
 
 def describe_machine(devices: list[jax.Device]) -> dict[str, Any]:
@@ -27,7 +27,7 @@ def describe_machine(devices: list[jax.Device]) -> dict[str, Any]:
 
 def present_devices() -> list[jax.Device]:
     """The CPU, and the first accelerator if there is one."""
-    return list(dict.fromkeys([jax.local_devices(backend="cpu")[0], jax.local_devices()[0]]))
+    return list(dict.fromkeys([find_device("cpu"), find_device("auto")]))
 
 
 def free_bytes(device: jax.Device) -> int:

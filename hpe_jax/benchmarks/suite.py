@@ -83,7 +83,7 @@ def _measure(
             "matmul_share": nominal_operations(case) / seconds / rate,
         }
         if bench.profile:
-            name = "-".join(map(str, case[:-1])) + f"-{case.device.platform}{case.device.id}"
+            name = "-".join(map(str, case[:4])) + f"-{case.device.platform}{case.device.id}"
             steps = min(work[case, "on_device"][1], 4)
             rows[case]["layers"] = profile(program, steps, folder / "traces" / name)
     return list(rows.values())

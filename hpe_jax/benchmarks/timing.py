@@ -16,18 +16,23 @@ def seconds_of(call: Callable[[], Any]) -> float:
     return time.perf_counter() - started
 
 
+def one_turn(call: Callable[[], Any], steps: int, seconds: float) -> list[float]:
+    """Seconds a step of each call. A turn is at least one call, and `seconds` long."""
+    turn: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while not turn or time.perf_counter() < deadline:
+        turn.append(seconds_of(call) / steps)
+    return turn
+
+
 def time_in_turns(
     work: dict[Key, Work], repeats: int, seconds: float
 ) -> dict[Key, list[list[float]]]:
-    """Seconds a step of every call, by repeat. A turn is at least one call, and `seconds` long."""
+    """Seconds a step of every call, by repeat."""
     samples: dict[Key, list[list[float]]] = {key: [] for key in work}
     for _ in range(repeats):
         for key, (call, steps) in work.items():
-            turn: list[float] = []
-            deadline = time.perf_counter() + seconds
-            while not turn or time.perf_counter() < deadline:
-                turn.append(seconds_of(call) / steps)
-            samples[key].append(turn)
+            samples[key].append(one_turn(call, steps, seconds))
     return samples
 
 

@@ -13,7 +13,9 @@ from hpe_jax.training.recipes import RECIPES, Recipe, make_recipe
 
 def define_flags(values: flags.FlagValues) -> None:
     common.define_run_flags(values, Data.protocol)
-    define(values, "workers", "Networks trained at once; by default 2 on a CPU, else 1.", int)
+    define(
+        values, "workers", "Networks trained at once; by default one a core, or 16 on a GPU.", int
+    )
     about = "The defaults of all the flags below; by default the model's own."
     define(values, "recipe", about, choices=RECIPES)
     for field in dataclasses.fields(Recipe):

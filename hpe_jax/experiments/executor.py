@@ -3,37 +3,67 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 
 from hpe_jax.experiments.progress import Progress
+from hpe_jax.models.lanes import lanes_for
 from hpe_jax.models.model import Params
 from hpe_jax.training.loop import Job, fit
 from hpe_jax.training.step import Block
 
+_GPU_TEAM = 16  # enough for Prima's 15 folds
 
-def default_workers(device: jax.Device) -> int:
-    """On a CPU a second network fills the gaps between the first one's small operations."""
-    return 2 if device.platform == "cpu" else 1
+
+class Spread(NamedTuple):
+    """How a run's networks share a device."""
+
+    lanes: int  # that one network's batch is split among
+    threads: int  # teams that train side by side
+    team_size: int  # networks that train as one computation
+
+
+def spread(device: jax.Device, networks: int, batch_size: int, workers: int | None) -> Spread:
+    """The lanes decide how sums are rounded, so they never depend on `workers`."""
+    if device.platform != "cpu":  # a GPU runs one program at a time, and one network is too small
+        return Spread(1, 1, workers or _GPU_TEAM)
+    cores = len(jax.local_devices(backend="cpu"))
+    if networks < cores:
+        return Spread(lanes_for(device, batch_size), 1, 1)
+    return Spread(1, workers or max(cores, 2), 1)
+
+
+def make_teams(jobs: list[Job], size: int) -> list[list[Job]]:
+    teams: list[list[Job]] = []
+    filling: dict[Any, list[Job]] = {}
+    for job in jobs:
+        kind = job.task, job.plan.steps
+        if kind not in filling or len(filling[kind]) == size:
+            filling[kind] = []
+            teams.append(filling[kind])
+        filling[kind].append(job)
+    return teams
 
 
 def run_jobs(
     jobs: list[Job],
     block: Block,
-    workers: int,
+    device: jax.Device,
+    how: Spread,
     finished: Callable[[Job, Params, dict[str, Any]], None],
 ) -> None:
     """Calls `finished` as each job ends. A failure or Ctrl-C makes the others save and stop."""
-    stop, progress = threading.Event(), Progress(jobs, min(workers, len(jobs)))
-    pool = ThreadPoolExecutor(workers)
+    stop, progress = threading.Event(), Progress(jobs, min(how.threads * how.team_size, len(jobs)))
+    pool = ThreadPoolExecutor(how.threads)
     try:
         running = {
-            pool.submit(fit, job, block, partial(progress.update, job), stop): job for job in jobs
+            pool.submit(fit, team, block, device, progress.update, stop): team
+            for team in make_teams(jobs, how.team_size)
         }
         for future in as_completed(running):
-            finished(running.pop(future), *future.result())
+            for job, outcome in zip(running.pop(future), future.result(), strict=True):
+                finished(job, *outcome)
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)

@@ -17,12 +17,13 @@ from hpe_jax.evaluation.metrics import summarise
 from hpe_jax.evaluation.published import published_figures
 from hpe_jax.evaluation.scoring import score_faces
 from hpe_jax.experiments.configs import Data, Placement
-from hpe_jax.experiments.executor import default_workers, run_jobs
+from hpe_jax.experiments.executor import Spread, run_jobs, spread
 from hpe_jax.experiments.results import Result, write_results
 from hpe_jax.experiments.run_folder import claim, describe_data
 from hpe_jax.files import read_json, write_json
 from hpe_jax.geometry.crop import convert_colour
 from hpe_jax.models.backend import find_device, memory_advice
+from hpe_jax.models.lanes import share
 from hpe_jax.models.model import Model, Params
 from hpe_jax.models.saved import load_model, save_model
 from hpe_jax.training.loop import Job
@@ -50,8 +51,9 @@ def train(recipe: Recipe, data: Data, placement: Placement) -> Result:
             for fold in folds
         }
         if unfinished := [fold for fold in folds if not (homes[fold.number] / "model").exists()]:
-            workers = placement.workers or default_workers(device)
-            _train_folds(recipe, faces, described, unfinished, homes, device, workers)
+            networks = len(folds) * (len(angles) if recipe.per_angle else 1)
+            how = spread(device, networks, recipe.batch_size, placement.workers)
+            _train_folds(recipe, faces, described, unfinished, homes, device, how)
         else:
             _log.info("%s is already trained.", folder)
         tested = []
@@ -75,13 +77,13 @@ def _train_folds(
     folds: list[Fold],
     homes: dict[int, Path],
     device: jax.Device,
-    workers: int,
+    how: Spread,
 ) -> None:
     spec = model_spec(recipe, faces.dataset.euler_order)
     jobs, places = [], {}
     for fold in folds:
         for network in spec.networks:
-            jobs.append(_job(recipe, faces, fold, network, homes[fold.number], device))
+            jobs.append(_job(recipe, faces, fold, network, homes[fold.number], device, how.lanes))
             places[jobs[-1].name] = fold.number, network
     done: dict[int, dict[str, tuple[Params, dict[str, Any]]]] = {fold.number: {} for fold in folds}
 
@@ -101,13 +103,19 @@ def _train_folds(
         *(recipe.model, recipe.optimizer, device.platform, len(jobs)),
         *("networks" if len(jobs) > 1 else "network", jobs[0].plan.steps, recipe.batch_size),
     )
-    block = Block(*jax.device_put((convert_colour(faces.patch, spec.crop), faces.angles), device))
+    block = share(Block(convert_colour(faces.patch, spec.crop), faces.angles), device, how.lanes)
     with memory_advice("Lower --batch_size, or use --workers=1."):
-        run_jobs(jobs, block, workers, finished)
+        run_jobs(jobs, block, device, how, finished)
 
 
 def _job(
-    recipe: Recipe, faces: Faces, fold: Fold, network: str, home: Path, device: jax.Device
+    recipe: Recipe,
+    faces: Faces,
+    fold: Fold,
+    network: str,
+    home: Path,
+    device: jax.Device,
+    lanes: int,
 ) -> Job:
     order = faces.dataset.euler_order
     spec = model_spec(recipe, order)
@@ -129,7 +137,7 @@ def _job(
 
     return Job(
         f"fold {fold.number}" + f", {network}" * recipe.per_angle,
-        make_task(recipe, order, spec.networks[network], device.platform),
+        make_task(recipe, order, spec.networks[network], device.platform, lanes),
         Plan(float(recipe.rate), recipe.seed, recipe.step_count(len(fold.train))),
         fold.train,
         home / "checkpoints" / network,

@@ -33,7 +33,6 @@ def convert_colour(patches: np.ndarray, crop: Crop) -> np.ndarray:
     return rows.reshape(*patches.shape[:3], crop.channels)
 
 
-@jax.named_scope("layer_crop")
 def sample(patches: jax.Array, crop: Crop, warps: jax.Array | None = None) -> jax.Array:
     """Float pixels [N, SIDE, SIDE, channels] in 0..255.
 

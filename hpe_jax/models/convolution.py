@@ -1,8 +1,7 @@
 """The 3x3 convolution with one pixel of zero padding, optionally followed by 2x2 max pooling.
 
-Three methods give the same values and gradients. `native` is XLA's own. `patches` is one matrix
-product. `winograd` is F(4x4, 3x3) of Lavin and Gray (2016): it computes a 4x4 tile of output with
-36 multiplications per channel pair in place of 144. Its transforms are matrix products too.
+Every method gives the same values and gradients. `native` is XLA's own, `patches` is one matrix
+product, and `winograd` needs a quarter of its multiplications.
 """
 
 from collections.abc import Callable
@@ -14,105 +13,91 @@ import numpy as np
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 
+from hpe_jax.models import winograd
 from hpe_jax.models.backend import Backend
 
 POOLED = "pooled"  # names all that a pooled convolution must keep for the backward pass
-_WINOGRAD_CHANNELS = 16  # with fewer inputs than this, the transforms cost more than they save
+_FEW_CHANNELS = 16  # with fewer inputs than this, a pixel is too short to vectorise over
 
 
-def _winograd_transforms() -> list[np.ndarray]:
-    """Toom-Cook matrices for the input, kernel and output, as they act on flattened tiles."""
-    points = np.array([0, 1, -1, 0.5, -2])  # these round less than the usual 0, +-1, +-2
-
-    def evaluation(terms: int) -> np.ndarray:  # the last row is the point at infinity
-        return np.vstack([np.vander(points, terms, increasing=True), np.eye(terms)[-1]])
-
-    along_one_axis = np.linalg.inv(evaluation(6)).T, evaluation(3), evaluation(4).T
-    return [np.kron(matrix, matrix).astype(np.float32) for matrix in along_one_axis]
+def _corners(windows: jax.Array) -> list[jax.Array]:
+    return [windows[:, y, :, x] for y in (0, 1) for x in (0, 1)]
 
 
-_INPUT, _KERNEL, _OUTPUT = _winograd_transforms()
-# The same output rows, ordered by their place in the pooling window and then by window.
-_OUTPUT_BY_WINDOW = _OUTPUT.reshape(2, 2, 2, 2, 36).transpose(1, 3, 0, 2, 4).reshape(16, 36)
-
-
-@jax.custom_vjp
-def _largest(candidates: jax.Array) -> jax.Array:
-    """The maximum over a leading axis of 4. Its gradient needs one byte a value."""
-    a, b, c, d = candidates
+@partial(jax.custom_vjp, nondiff_argnames="backend")
+def _largest(windows: jax.Array, backend: Backend) -> jax.Array:
+    """The maximum over both 2s of [rows, 2, columns, 2, rest]. It saves a byte a value."""
+    a, b, c, d = _corners(windows)
     return jnp.maximum(jnp.maximum(a, b), jnp.maximum(c, d))
 
 
-def _largest_forward(candidates: jax.Array) -> tuple[jax.Array, jax.Array]:
-    best = _largest(candidates)
-    a, b, c, _ = candidates
+def _largest_forward(windows: jax.Array, backend: Backend) -> tuple[jax.Array, jax.Array]:
+    best = _largest(windows, backend)
+    a, b, c, _ = _corners(windows)
     winner = jnp.where(a == best, 0, jnp.where(b == best, 1, jnp.where(c == best, 2, 3)))
-    return best, checkpoint_name(winner.astype(jnp.int8), POOLED)
+    return best, checkpoint_name(backend.settle(winner).ravel().astype(jnp.int8), POOLED)
 
 
-def _largest_backward(winner: jax.Array, gradient: jax.Array) -> tuple[jax.Array]:
-    place = lax.broadcasted_iota(jnp.int8, (4, *winner.shape), 0)
-    return (jnp.where(place == winner, gradient, 0),)
+def _largest_backward(backend: Backend, winner: jax.Array, gradient: jax.Array) -> tuple[jax.Array]:
+    winner = backend.settle(winner.astype(jnp.float32)).reshape(gradient.shape)
+    winner, gradient = winner[:, None, :, None], backend.settle(gradient)[:, None, :, None]
+    place = np.arange(4, dtype=np.float32).reshape(2, 1, 2, 1)
+    # Arithmetic, because a `where` on few channels compiles to branches.
+    return (backend.settle(gradient * (1 - jnp.minimum(jnp.abs(winner - place), 1))),)
 
 
 _largest.defvjp(_largest_forward, _largest_backward)
 
 
-def _window_index(count: int, side: int, size: int, stride: int) -> np.ndarray:
-    """Where [size, size, image, row, column] of sliding windows lie among the padded pixels."""
-    along = np.arange(size)[:, None] + np.arange(0, side, stride)
-    rows = along[:, None, None, :, None] + np.arange(count)[:, None, None] * (side + 2)
-    return rows * (side + 2) + along[None, :, None, None, :]
+def _pad(images: jax.Array, backend: Backend) -> jax.Array:
+    return backend.settle(jnp.pad(backend.settle(images), ((0, 0), (1, 1), (1, 1), (0, 0))))
 
 
-def _gather(images: jax.Array, index: np.ndarray) -> jax.Array:
-    """Rows [index.size, channels] of the padded images."""
-    # The barriers keep XLA from fusing the copies into their readers, which is far slower.
-    padded = lax.optimization_barrier(jnp.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0))))
-    pixels = padded.reshape(-1, images.shape[-1])
-    return lax.optimization_barrier(pixels.at[index.ravel()].get(mode="promise_in_bounds"))
+def _by_winograd(images: jax.Array, kernel: jax.Array, backend: Backend, stride: int) -> jax.Array:
+    return winograd.convolve(_pad(images, backend), kernel)
 
 
-def _by_winograd(images: jax.Array, *, kernel: jax.Array, pool: bool) -> jax.Array:
+def _by_patches(images: jax.Array, kernel: jax.Array, backend: Backend, stride: int) -> jax.Array:
     count, side, _, channels = images.shape
-    tiles = _gather(images, _window_index(count, side, 6, 4)).reshape(36, -1)
-    products = (jnp.matmul(_INPUT, tiles).reshape(36, -1, channels) @ kernel).reshape(36, -1)
-    if pool:
-        size, output = 2, _largest(jnp.matmul(_OUTPUT_BY_WINDOW, products).reshape(4, -1))
-    else:
-        size, output = 4, jnp.matmul(_OUTPUT, products)
-    across = side // 4
-    output = output.reshape(size, size, count, across, across, -1).transpose(2, 3, 0, 4, 1, 5)
-    return lax.optimization_barrier(output).reshape(count, across * size, across * size, -1)
+    image, row, column, down, across = np.indices((count, side // stride, side // stride, 3, 3))
+    index = (image * (side + 2) + stride * row + down) * (side + 2) + stride * column + across
+    pixels = _pad(images, backend).reshape(-1, channels)
+    patches = backend.settle(pixels.at[index.ravel()].get(mode="promise_in_bounds"))
+    output = backend.matmul(patches.reshape(-1, 9 * channels), kernel.reshape(9 * channels, -1))
+    return output.reshape(*index.shape[:3], -1)
 
 
-def _by_patches(
-    images: jax.Array, *, kernel: jax.Array, backend: Backend, stride: int, pool: bool
-) -> jax.Array:
-    count, side, _, channels = images.shape
-    across = side // stride
-    index = _window_index(count, side, 3, stride).reshape(9, -1).T
-    if pool:
-        across //= 2
-        index = index.reshape(count, across, 2, across, 2, 9).transpose(2, 4, 0, 1, 3, 5)
-    patches = _gather(images, index).reshape(-1, 9 * channels)
-    output = backend.matmul(patches, kernel.reshape(9 * channels, -1))
-    return (_largest(output.reshape(4, -1)) if pool else output).reshape(count, across, across, -1)
-
-
-def _natively(
-    images: jax.Array, *, kernel: jax.Array, backend: Backend, stride: int, pool: bool
-) -> jax.Array:
-    output = lax.conv_general_dilated(
+def _natively(images: jax.Array, kernel: jax.Array, backend: Backend, stride: int) -> jax.Array:
+    return lax.conv_general_dilated(
         images.astype(backend.precision),
         kernel.astype(backend.precision),
         (stride, stride),
         ((1, 1), (1, 1)),
         dimension_numbers=("NHWC", "HWIO", "NHWC"),
     ).astype(jnp.float32)
-    if not pool:
-        return output
-    return _largest(jnp.stack([output[:, y::2, x::2] for y in (0, 1) for x in (0, 1)]))
+
+
+def _pooled_by_planes(images: jax.Array, *, kernel: jax.Array, backend: Backend) -> jax.Array:
+    """`patches` for few channels: a row of the patch matrix is copied from a plane in one run."""
+    count, side, _, channels = images.shape
+    half = side // 2
+    planes = backend.settle(images.transpose(3, 0, 1, 2).reshape(-1, side * side))
+    planes = backend.settle(jnp.pad(planes.reshape(-1, side, side), ((0, 0), (1, 1), (1, 1))))
+    rows = planes.reshape(-1, half + 1, 2, side + 2).transpose(2, 0, 1, 3)
+    # Every second pixel, from each of 4 columns and 2 rows: all that a pooling window can see.
+    phases = backend.settle(jnp.stack([rows[..., x : x + side : 2] for x in range(4)]))
+    down, across, channel, window_y, window_x = np.indices((3, 3, channels, 2, 2)).reshape(5, -1)
+    y, x = down + window_y, across + window_x
+    patches = lax.gather(
+        phases.reshape(4, 2, channels, count, -1),
+        np.stack([x, y % 2, channel, y // 2 * half], axis=-1),
+        lax.GatherDimensionNumbers((1, 2), (0, 1, 2), (0, 1, 2, 4)),
+        (1, 1, 1, count, half * half),
+        mode="promise_in_bounds",
+    )
+    patches = backend.settle(patches).reshape(9 * channels, -1)
+    output = backend.matmul(patches.T, kernel.reshape(9 * channels, -1))
+    return _largest(output.reshape(1, 2, 1, 2, -1), backend).reshape(count, half, half, -1)
 
 
 def convolution(
@@ -122,9 +107,19 @@ def convolution(
 
     The side is a multiple of 4. Work on the kernel alone is done here, outside any loop.
     """
-    inputs = kernel.shape[2]
-    if backend.convolution == "winograd" and stride == 1 and inputs >= _WINOGRAD_CHANNELS:
-        transformed = jnp.matmul(_KERNEL, kernel.reshape(9, -1)).reshape(36, inputs, -1)
-        return partial(_by_winograd, kernel=transformed, pool=pool)
     method = _natively if backend.convolution == "native" else _by_patches
-    return partial(method, kernel=kernel, backend=backend, stride=stride, pool=pool)
+    if kernel.shape[2] < _FEW_CHANNELS:
+        if method is _by_patches and pool and stride == 1:
+            return partial(_pooled_by_planes, kernel=kernel, backend=backend)
+    elif backend.convolution == "winograd" and stride == 1:
+        method, kernel = _by_winograd, winograd.transform_kernel(kernel)
+
+    def apply(images: jax.Array) -> jax.Array:
+        output = method(images, kernel, backend, stride)
+        if not pool:
+            return output
+        count, side, _, channels = output.shape
+        windows = output.reshape(-1, 2, side // 2, 2, channels)
+        return _largest(windows, backend).reshape(count, side // 2, side // 2, channels)
+
+    return apply

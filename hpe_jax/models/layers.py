@@ -2,20 +2,49 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
+from hpe_jax.models.backend import Backend
 
-def response_norm(values: jax.Array) -> jax.Array:
+
+def layer_scope(name: str) -> Any:
+    """Names operations for the profiler, as a context or a decorator."""
+    return jax.named_scope(f"layer_{name}")
+
+
+@partial(jax.custom_vjp, nondiff_argnames="backend")
+def _neighbour_sum(values: jax.Array, backend: Backend) -> jax.Array:
+    """Of each channel and the four on either side, in [pixels, channels]."""
+    channels = values.shape[-1]
+    padded = backend.settle(jnp.pad(values, ((0, 0), (4, 4))))
+    return sum((padded[:, at : at + channels] for at in range(1, 9)), padded[:, :channels])
+
+
+# The sum is its own transpose, which is far faster than the nine paddings that JAX would derive.
+_neighbour_sum.defvjp(
+    lambda values, backend: (_neighbour_sum(values, backend), None),
+    lambda backend, _, g: (_neighbour_sum(backend.settle(g.ravel()).reshape(g.shape), backend),),
+)
+
+
+def response_norm(values: jax.Array, backend: Backend) -> jax.Array:
     """Local response normalisation across channels: radius 4, bias 1, alpha 0.001/9, beta 0.75."""
-    channel = np.arange(values.shape[-1])
-    band = (np.abs(channel[:, None] - channel) <= 4) * np.float32(0.001 / 9)
-    root = lax.rsqrt(1 + jnp.square(values) @ band)
+    squares = jnp.square(values).reshape(-1, values.shape[-1])
+    root = lax.rsqrt(1 + 0.001 / 9 * _neighbour_sum(squares, backend)).reshape(values.shape)
     return values * root * jnp.sqrt(root)
+
+
+def add_bias(images: jax.Array, bias: jax.Array, backend: Backend) -> jax.Array:
+    """Along whole rows of pixels, which vectorise even where channels are few."""
+    count, side = images.shape[:2]
+    rows = images.reshape(count, side, -1) + backend.settle(jnp.tile(bias, side))
+    return rows.reshape(images.shape)
 
 
 def standardise(values: jax.Array, epsilon: float = 1e-5) -> jax.Array:
@@ -24,16 +53,15 @@ def standardise(values: jax.Array, epsilon: float = 1e-5) -> jax.Array:
     return jax.nn.standardize(flat, epsilon=epsilon).reshape(values.shape)
 
 
-def dropout(values: jax.Array, rate: float, key: jax.Array | None) -> jax.Array:
+def dropout(values: jax.Array, rate: float, key: jax.Array | None, backend: Backend) -> jax.Array:
     """Inverted dropout; nothing without a key. At a rate of one half it draws one bit a value."""
     if key is None or rate == 0:
         return values
-    if rate == 0.5 and values.size % 32 == 0:
-        words = jax.random.bits(key, (values.size // 32, 1), jnp.uint32)
-        keep = (words >> jnp.arange(32, dtype=jnp.uint32) & 1).reshape(values.shape) == 1
-    else:
-        keep = jax.random.bernoulli(key, 1 - rate, values.shape)
-    return jnp.where(keep, values / (1 - rate), 0)
+    if rate != 0.5 or values.size % 32:
+        return jnp.where(jax.random.bernoulli(key, 1 - rate, values.shape), values / (1 - rate), 0)
+    words = jax.random.bits(key, (values.size // 32,), jnp.uint32)
+    keep = (words >> jnp.arange(32, dtype=jnp.uint32)[:, None] & 1).astype(jnp.float32)
+    return backend.settle(backend.settle(values.reshape(32, -1)) * 2 * keep).reshape(values.shape)
 
 
 @dataclass(frozen=True)

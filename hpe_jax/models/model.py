@@ -10,14 +10,18 @@ import numpy as np
 
 from hpe_jax.errors import DivergedError
 from hpe_jax.geometry.angles import ANGLES, columns
+from hpe_jax.geometry.boxes import PATCH_SIDE
 from hpe_jax.geometry.crop import convert_colour, normalise, sample
 from hpe_jax.models.backend import Backend, choose_backend
+from hpe_jax.models.lanes import PATIENCE, by_rows, in_lanes, lanes_for, placement
+from hpe_jax.models.layers import layer_scope
 from hpe_jax.models.networks import build_network
 from hpe_jax.models.outputs import average_mirrored, best_degrees, decode
 from hpe_jax.models.spec import ModelSpec
 
 Params = Any  # a Flax tree of arrays
 BATCH = 64  # the last batch is padded to the same size, so it is compiled once
+_FEW_FACES = 8  # up to here, handling the weights costs about as much as the faces do
 
 
 @dataclass(frozen=True)
@@ -31,19 +35,44 @@ class Predictions(NamedTuple):
     classes: np.ndarray  # [N, 3]; -1 where it gives none
 
 
-@partial(jax.jit, static_argnames=("spec", "angles", "backend"))
 def eval_step(
     spec: ModelSpec, angles: tuple[str, ...], backend: Backend, params: Params, patches: jax.Array
 ) -> tuple[jax.Array | None, jax.Array | None]:
     """One network's degrees and class scores, for patches that are already in its colours."""
     network = build_network(spec.network, spec.output_count(angles), backend)
-    images = normalise(sample(patches, spec.crop), spec.crop)
-    if spec.mirror_average:
-        images = jnp.concatenate([images, images[:, :, ::-1]])
+
+    @layer_scope("crop")
+    def crops(patches: jax.Array) -> jax.Array:
+        images = normalise(sample(patches, spec.crop), spec.crop)
+        if spec.mirror_average:
+            images = jnp.stack([images, images[:, :, ::-1]], axis=1).reshape(-1, *images.shape[1:])
+        return images
+
+    images = in_lanes(crops, backend.lanes)(patches)
     outputs = decode(spec, angles, jnp.asarray(network.apply({"params": params}, images)))
     if spec.mirror_average:
         outputs = average_mirrored(outputs, angles)
     return best_degrees(spec, angles, outputs), outputs.classes
+
+
+_jitted_step = jax.jit(eval_step, static_argnums=(0, 1, 2), compiler_options=PATIENCE)
+
+
+def compile_network(
+    model: Model, name: str, device: jax.Device, batch_size: int, precision: str = "float32"
+) -> tuple[jax.stages.Compiled, tuple[Any, ...]]:
+    """`eval_step` for one network and batch size, and its arguments before the patches."""
+    few = device.platform == "cpu" and batch_size <= _FEW_FACES
+    lanes = 1 if few else lanes_for(device, batch_size)
+    backend, spec = choose_backend(device.platform, precision, lanes), model.spec
+    shape = (batch_size, PATCH_SIDE, PATCH_SIDE, spec.crop.channels)
+    patches = jax.ShapeDtypeStruct(shape, np.uint8, sharding=by_rows(device, lanes))
+    fixed, params = (spec, spec.networks[name], backend), model.params[name]
+    if few:  # as constants, kernels are transformed and packed once, and not in every call
+        step = jax.jit(partial(eval_step, *fixed, jax.device_get(params)))
+        return step.lower(patches).compile(), ()
+    params = jax.device_put(params, placement(params, device, lanes))
+    return _jitted_step.lower(*fixed, params, patches).compile(), (params,)
 
 
 def predict(
@@ -55,16 +84,16 @@ def predict(
 ) -> Predictions:
     """Runs the model in float32 on RGB patches, or on the given rows of them."""
     rows = np.arange(len(patches)) if rows is None else rows
-    spec, backend = model.spec, choose_backend(device.platform)
-    params = jax.device_put(model.params, device)
+    spec = model.spec
+    steps = {name: compile_network(model, name, device, batch_size) for name in model.params}
     angles = np.full((len(rows), len(ANGLES)), np.nan, np.float32)
     classes = np.full(angles.shape, -1)
     for start in range(0, len(rows), batch_size):
         wanted = rows[start : start + batch_size]
         batch = convert_colour(patches[np.resize(wanted, batch_size)], spec.crop)
-        for name in params:
+        for name, (step, weights) in steps.items():
             given = spec.networks[name]
-            degrees, logits = jax.device_get(eval_step(spec, given, backend, params[name], batch))
+            degrees, logits = jax.device_get(step(*weights, batch))
             if any(output is not None and np.isnan(output).any() for output in (degrees, logits)):
                 raise DivergedError("The model's outputs are not numbers: its training diverged.")
             place = slice(start, start + batch_size), columns(given)

@@ -1,7 +1,7 @@
 """The Flax modules. Each maps images [N, 64, 64, channels] to raw outputs [N, outputs]."""
 
 import math
-from contextlib import AbstractContextManager
+from collections.abc import Callable
 
 import flax.linen as nn
 import jax
@@ -12,16 +12,45 @@ from jax.ad_checkpoint import checkpoint_name
 from hpe_jax.models.architectures import ARCHITECTURES, Pooled, Residual
 from hpe_jax.models.backend import Backend
 from hpe_jax.models.convolution import POOLED, convolution
-from hpe_jax.models.layers import Init, Weights, dropout, response_norm, standardise
+from hpe_jax.models.lanes import by_feature, in_lanes
+from hpe_jax.models.layers import (
+    Init,
+    Weights,
+    add_bias,
+    dropout,
+    layer_scope,
+    response_norm,
+    standardise,
+)
 
-
-def _layer(name: str) -> AbstractContextManager[None]:
-    """Names operations for the profiler."""
-    return jax.named_scope(f"layer_{name}")
+Trunk = Callable[[jax.Array, jax.Array | None], jax.Array]  # from images and a key to features
 
 
 def _fold_in(key: jax.Array | None, number: int | jax.Array) -> jax.Array | None:
     return None if key is None else jax.random.fold_in(key, number)
+
+
+def over_images(
+    make_trunk: Callable[[], Trunk],
+    images: jax.Array,
+    key: jax.Array | None,
+    backend: Backend,
+    chunk: int | None,
+) -> jax.Array:
+    """Features [N, -1]. Each lane makes the trunk once, and runs it on `chunk` images at a time."""
+
+    def lane(images: jax.Array, keys: jax.Array | None) -> jax.Array:
+        trunk, size = make_trunk(), math.gcd(len(images), chunk or len(images))
+        if size == len(images):
+            features = trunk(images, None if keys is None else keys[0])
+        else:
+            chunks = images.reshape(-1, size, *images.shape[1:])
+            keys = None if keys is None else keys[::size]
+            features = lax.map(lambda pair: trunk(*pair), (chunks, keys))
+        return features.reshape(len(images), -1)
+
+    keys = None if key is None else jax.random.split(key, len(images))
+    return by_feature(in_lanes(lane, backend.lanes)(images, keys), backend.lanes)
 
 
 class Network(nn.Module):
@@ -34,7 +63,7 @@ class Network(nn.Module):
 
     def dense(self, values: jax.Array, width: int, name: str, gain: float = 1.0) -> jax.Array:
         kernel, bias = Weights(self.start, gain=gain, name=name)(values.shape[-1], width)
-        with _layer(name):
+        with layer_scope(name):
             return self.backend.matmul(values, kernel) + bias
 
 
@@ -45,41 +74,42 @@ class PooledNetwork(Network):
 
     @nn.compact
     def __call__(self, images: jax.Array, key: jax.Array | None = None) -> jax.Array:
-        values = self.blocks(images, _fold_in(key, 0)).reshape(len(images), -1)
+        values = self.blocks(images, _fold_in(key, 0))
         for number, width in enumerate(self.layout.hidden, 1):
             values = jnp.tanh(self.dense(values, width, f"dense{number}"))
-            values = dropout(values, self.dropout, _fold_in(key, number))
+            values = dropout(values, self.dropout, _fold_in(key, number), self.backend)
         return self.dense(values, self.outputs, "output", gain=0.1)
 
     @nn.compact
     def blocks(self, images: jax.Array, key: jax.Array | None) -> jax.Array:
-        layers, inputs = [], images.shape[-1]
-        for number, width in enumerate(self.layout.channels, 1):
-            weights = Weights(self.start, first=number == 1, name=f"conv{number}")
-            kernel, bias = weights(3, 3, inputs, width)
-            with _layer(f"conv{number}"):
-                layers.append((convolution(kernel, self.backend, pool=True), bias))
-            inputs = width
+        backend, widths = self.backend, (images.shape[-1], *self.layout.channels)
+        weights = {
+            n: Weights(self.start, first=n == 1, name=f"conv{n}")(3, 3, *widths[n - 1 : n + 1])
+            for n in range(1, len(widths))
+        }
 
-        def run(values: jax.Array, key: jax.Array | None) -> jax.Array:
-            for number, (convolve_and_pool, bias) in enumerate(layers):
-                # Bias and tanh are increasing, so pooling first gives the same for a quarter.
-                with _layer(f"conv{number + 1}"):
-                    values = jnp.tanh(checkpoint_name(convolve_and_pool(values), POOLED) + bias)
-                with _layer(f"norm_dropout{number + 1}"):
-                    if self.layout.response_norm:
-                        values = response_norm(values)
-                    values = dropout(values, self.dropout, _fold_in(key, number))
-            return values
+        def make_trunk() -> Trunk:
+            convolve = {n: convolution(pair[0], backend, pool=True) for n, pair in weights.items()}
 
-        if self.backend.chunk is None:
-            return run(images, key)
-        # Recomputing the cheap steps in cache beats storing them, and takes a sixth of the memory.
-        policy = jax.checkpoint_policies.save_only_these_names(POOLED)
-        run_lean = jax.checkpoint(run, policy=policy, prevent_cse=False)
-        chunks = images.reshape(-1, math.gcd(len(images), self.backend.chunk), *images.shape[1:])
-        keys = None if key is None else jax.random.split(key, len(chunks))
-        return lax.map(lambda pair: run_lean(*pair), (chunks, keys))
+            def trunk(values: jax.Array, key: jax.Array | None) -> jax.Array:
+                for number, (_, bias) in weights.items():
+                    # Bias and tanh are increasing, so pooling first gives the same for a quarter.
+                    with layer_scope(f"conv{number}"):
+                        values = checkpoint_name(convolve[number](values), POOLED)
+                        values = jnp.tanh(add_bias(values, bias, backend))
+                    with layer_scope(f"norm_dropout{number}"):
+                        if self.layout.response_norm:
+                            values = response_norm(values, backend)
+                        values = dropout(values, self.dropout, _fold_in(key, number), backend)
+                return values
+
+            if backend.chunk is None:
+                return trunk
+            # Recomputing the cheap steps in cache beats storing them, in a sixth of the memory.
+            policy = jax.checkpoint_policies.save_only_these_names(POOLED)
+            return jax.checkpoint(trunk, policy=policy, prevent_cse=False)
+
+        return over_images(make_trunk, images, key, backend, backend.chunk)
 
 
 class ResidualNetwork(Network):
@@ -89,29 +119,37 @@ class ResidualNetwork(Network):
 
     @nn.compact
     def __call__(self, images: jax.Array, key: jax.Array | None = None) -> jax.Array:
-        count, side = len(images), images.shape[1] // 4
-        with _layer("stem"):
-            cells = standardise(images, 4e-3).reshape(count, side, 4, side, -1).swapaxes(2, 3)
-            cells = lax.optimization_barrier(cells).reshape(count, side, side, -1)
-        values = nn.relu(self.dense(cells, self.layout.channels[0], "stem"))
-        for stage, (width, depth) in enumerate(
-            zip(self.layout.channels, self.layout.depths, strict=True), 1
-        ):
-            if stage > 1:
-                values = self.block(values, width, f"down{stage}", stride=2)
-            for number in range(1, depth + 1):
-                values += self.block(values, width, f"conv{stage}_{number}", stride=1)
-        values = dropout(values.reshape(count, -1), self.dropout, key)
+        values = dropout(self.stages(images), self.dropout, key, self.backend)
         kernel, bias = Weights(self.start, name="dense1")(values.shape[-1], self.layout.hidden)
-        with _layer("dense1"):
+        with layer_scope("dense1"):
             values = nn.relu(standardise(self.backend.matmul(values, kernel)) + bias)
         return self.dense(values, self.outputs, "output", gain=0.1)
 
-    def block(self, values: jax.Array, width: int, name: str, stride: int) -> jax.Array:
-        kernel, bias = Weights(self.start, name=name)(3, 3, values.shape[-1], width)
-        with _layer(name):
-            values = convolution(kernel, self.backend, stride=stride)(values)
-            return nn.relu(standardise(values) + bias)
+    @nn.compact
+    def stages(self, images: jax.Array) -> jax.Array:
+        backend, layout = self.backend, self.layout
+        stem = Weights(self.start, name="stem")(16 * images.shape[-1], layout.channels[0])
+        weights, inputs = {}, layout.channels[0]
+        for stage, (width, depth) in enumerate(zip(layout.channels, layout.depths, strict=True), 1):
+            names = [f"conv{stage}_{number}" for number in range(1, depth + 1)]
+            for name in [f"down{stage}"] * (stage > 1) + names:
+                weights[name], inputs = Weights(self.start, name=name)(3, 3, inputs, width), width
+
+        def trunk(images: jax.Array, _: jax.Array | None) -> jax.Array:
+            count, side = len(images), images.shape[1] // 4
+            with layer_scope("stem"):
+                cells = standardise(images, 4e-3).reshape(count, side, 4, side, -1).swapaxes(2, 3)
+                cells = backend.settle(cells).reshape(count, side, side, -1)
+                values = nn.relu(backend.matmul(cells, stem[0]) + stem[1])
+            for name, (kernel, bias) in weights.items():
+                stride = 2 if name.startswith("down") else 1
+                with layer_scope(name):
+                    new = standardise(convolution(kernel, backend, stride=stride)(values))
+                    new = nn.relu(new + bias)
+                    values = new if stride == 2 else values + new
+            return values
+
+        return over_images(lambda: trunk, images, None, backend, None)
 
 
 def build_network(

@@ -38,11 +38,11 @@ def decode(spec: ModelSpec, angles: tuple[str, ...], raw: jax.Array) -> Outputs:
 
 
 def average_mirrored(outputs: Outputs, angles: tuple[str, ...]) -> Outputs:
-    """Merges a batch's first half with its second, which holds the same faces mirrored."""
+    """Merges each even row with the next, which holds the same face mirrored."""
     signs = np.array(MIRROR_SIGNS, np.float32)[columns(angles)]
 
     def merge(values: jax.Array) -> jax.Array:
-        plain, mirrored = jnp.split(values, 2)
+        plain, mirrored = values[::2], values[1::2]
         if values.ndim == 2:
             return (plain + mirrored * signs) / 2
         mirrored = jnp.where(signs[:, None] < 0, mirrored[..., ::-1], mirrored)

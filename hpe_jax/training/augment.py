@@ -5,17 +5,21 @@ import jax.numpy as jnp
 
 from hpe_jax.geometry.angles import MIRROR_SIGNS
 from hpe_jax.geometry.crop import SIDE, Crop, normalise, sample
+from hpe_jax.models.layers import layer_scope
 from hpe_jax.training.recipes import Recipe
 
 
-@jax.named_scope("layer_augmentation")
+def draw(key: jax.Array, count: int) -> jax.Array:
+    """All the randomness that `augment` needs: a row of numbers in -1..1 for each face."""
+    return jax.random.uniform(key, (12 * count,), minval=-1).reshape(12, -1).T
+
+
+@layer_scope("augmentation")
 def augment(
-    recipe: Recipe, crop: Crop, key: jax.Array, patches: jax.Array, angles: jax.Array
+    recipe: Recipe, crop: Crop, draws: jax.Array, patches: jax.Array, angles: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """The network's input, and the angles that now hold for it."""
-    # One draw serves all: each of its rows is a number in -1..1 for every face.
-    draws = jax.random.uniform(key, (12 * len(patches),), minval=-1).reshape(12, -1)
-    warps = None
+    draws, warps = draws.T, None
     if recipe.mirror or recipe.zoom or recipe.shift:
         mirrored = (draws[0] < 0) & recipe.mirror
         warps = _warps(mirrored, jnp.exp(recipe.zoom * draws[1]), recipe.shift * draws[2:4])

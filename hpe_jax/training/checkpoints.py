@@ -6,11 +6,14 @@ import threading
 from pathlib import Path
 from typing import Any
 
-import orbax.checkpoint as ocp
+from etils.epy import lazy_imports
 
 from hpe_jax.errors import NewerFormatError
 from hpe_jax.files import atomic, read_versioned_json, write_json
 from hpe_jax.training.step import State
+
+with lazy_imports():  # Orbax is slow to import, and the first step does not need it
+    import orbax.checkpoint as ocp
 
 FORMAT = 1
 _KEPT = 2
@@ -18,7 +21,7 @@ _ONE_AT_A_TIME = threading.Lock()  # Orbax numbers its operations with one count
 _log = logging.getLogger(__name__)
 
 
-def _checkpointer() -> ocp.Checkpointer:
+def _checkpointer() -> "ocp.Checkpointer":
     return ocp.Checkpointer(ocp.StandardCheckpointHandler())
 
 

@@ -1,4 +1,4 @@
-"""The loop that trains one network: dispatches, curves, checkpoints and stopping."""
+"""The loop that trains networks: dispatches, curves, checkpoints and stopping."""
 
 import threading
 import time
@@ -11,9 +11,10 @@ import jax
 import numpy as np
 
 from hpe_jax.errors import DivergedError
+from hpe_jax.models.lanes import placement
 from hpe_jax.models.model import Params
 from hpe_jax.training.checkpoints import restore_checkpoint, save_checkpoint
-from hpe_jax.training.step import Block, Plan, Task, initial_state, train_steps
+from hpe_jax.training.step import Block, Plan, State, Task, initial_state, train_steps
 
 MOST_STEPS_A_DISPATCH = 256
 _DISPATCH_SECONDS = 1.0  # long enough to hide the host's work, short enough to answer Ctrl-C
@@ -62,52 +63,81 @@ def _marks(steps: int, points: int) -> np.ndarray:
     return np.unique(-(-steps * np.arange(1, points + 1) // points))
 
 
-def fit(
-    job: Job, block: Block, watch: Callable[[Report], None], stop: threading.Event
-) -> tuple[Params, dict[str, Any]]:
-    """Trains from the newest checkpoint to the last step. Returns the weights and the curves."""
-    task, plan, batch_size = job.task, job.plan, job.task.recipe.batch_size
-    state = initial_state(task, jax.device_put(plan.seed, block.angles.sharding))
-    curves: dict[str, Any] = {"loss": [], "scores": [], "recent_losses": []}
-    state, curves = restore_checkpoint(job.checkpoints, state) or (state, curves)
-    loss_marks, score_marks = (
-        set(_marks(plan.steps, _LOSS_POINTS)),
-        _marks(plan.steps, _SCORE_POINTS),
-    )
-    step, stride, compiled, saved_at = int(state.step), 1, False, time.monotonic()
-    watch(Report(step, None, None))
+class _Run:
+    """One job's state on the device, and its curves, from the newest checkpoint on."""
 
-    while step < plan.steps:
-        if stop.is_set():
-            save_checkpoint(job.checkpoints, state, curves)
-            raise StoppedError
-        count = min(stride, int(score_marks[score_marks > step][0]) - step)
-        rows = np.zeros((MOST_STEPS_A_DISPATCH, batch_size), np.int32)
-        rows[:count] = batch_rows(job.rows, plan.seed, batch_size, step, count)
-        started = time.monotonic()
-        state, all_losses = train_steps(task, plan, state, block, rows, count)
-        losses = np.asarray(all_losses)[:count]
+    def __init__(self, job: Job, device: jax.Device) -> None:
+        state = initial_state(job.task, job.plan.seed)
+        state = jax.device_put(state, placement(state, device, job.task.backend.lanes))
+        curves: dict[str, Any] = {"loss": [], "scores": [], "recent_losses": []}
+        restored = restore_checkpoint(job.checkpoints, state) or (state, curves)
+        self.state: State = restored[0]
+        self.curves = restored[1]
+        self.job, self.step = job, int(self.state.step)
+
+    def rows(self, count: int) -> np.ndarray:
+        size = self.job.task.recipe.batch_size
+        rows = np.zeros((MOST_STEPS_A_DISPATCH, size), np.int32)
+        rows[:count] = batch_rows(self.job.rows, self.job.plan.seed, size, self.step, count)
+        return rows
+
+    def advance(self, state: State, losses: np.ndarray) -> None:
+        self.state, job, curves = state, self.job, self.curves
+        loss_marks = _marks(job.plan.steps, _LOSS_POINTS)
+        for loss in losses.tolist():
+            self.step += 1
+            if not np.isfinite(loss):
+                raise _diverged(job, f"the loss became {loss} at step {self.step}")
+            curves["recent_losses"].append(loss)
+            if self.step in loss_marks:
+                curves["loss"].append([self.step, float(np.mean(curves["recent_losses"]))])
+                curves["recent_losses"] = []
+        if self.step in _marks(job.plan.steps, _SCORE_POINTS):
+            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.params)):
+                raise _diverged(job, f"the weights were not finite after step {self.step}")
+            curves["scores"].append({"step": self.step, **job.score(state.params)})
+
+    def save(self) -> None:
+        save_checkpoint(self.job.checkpoints, self.state, self.curves)
+
+
+def fit(
+    team: list[Job],
+    block: Block,
+    device: jax.Device,
+    watch: Callable[[Job, Report], None],
+    stop: threading.Event,
+) -> list[tuple[Params, dict[str, Any]]]:
+    """Trains jobs of one task and length in step. Returns each one's weights and curves."""
+    task, steps, runs = team[0].task, team[0].plan.steps, [_Run(job, device) for job in team]
+    pauses = np.union1d(_marks(steps, _SCORE_POINTS), [run.step for run in runs])
+    stride, compiled, saved_at = 1, False, time.monotonic()
+    for run in runs:
+        watch(run.job, Report(run.step, None, None))
+
+    while (step := min(run.step for run in runs)) < steps:
+        behind = [run for run in runs if run.step == step]  # all, unless a kill split the team
+        count = min(stride, int(pauses[pauses > step][0]) - step)
+        plans, states = [run.job.plan for run in behind], [run.state for run in behind]
+        rows, started = np.stack([run.rows(count) for run in behind]), time.monotonic()
+        states, all_losses = train_steps(task, plans, states, block, rows, count)
+        losses = np.asarray(all_losses)[:, :count]
         step_seconds = (time.monotonic() - started) / count
         stride = steps_a_dispatch(step_seconds, _DISPATCH_SECONDS)
-
-        for loss in losses.tolist():
-            step += 1
-            if not np.isfinite(loss):
-                raise _diverged(job, f"the loss became {loss} at step {step}")
-            curves["recent_losses"].append(loss)
-            if step in loss_marks:
-                curves["loss"].append([step, float(np.mean(curves["recent_losses"]))])
-                curves["recent_losses"] = []
-        if step in score_marks:
-            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.params)):
-                raise _diverged(job, f"the weights were not finite after step {step}")
-            curves["scores"].append({"step": step, **job.score(state.params)})
-        if step == plan.steps or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
-            save_checkpoint(job.checkpoints, state, curves)
+        for run, state, own in zip(behind, states, losses, strict=True):
+            run.advance(state, own)
+            watch(run.job, Report(run.step, float(own.mean()), step_seconds if compiled else None))
+        compiled, stopping = True, stop.is_set()
+        if stopping or step + count == steps or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+            for run in runs:
+                run.save()
             saved_at = time.monotonic()
-        watch(Report(step, float(losses.mean()), step_seconds if compiled else None))
-        compiled = True
-    return jax.device_get(state.params), {"loss": curves["loss"], "scores": curves["scores"]}
+        if stopping:
+            raise StoppedError
+    return [
+        (jax.device_get(run.state.params), {kind: run.curves[kind] for kind in ("loss", "scores")})
+        for run in runs
+    ]
 
 
 def _diverged(job: Job, what: str) -> DivergedError:

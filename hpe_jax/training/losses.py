@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from hpe_jax.geometry.directions import classify
+from hpe_jax.models.layers import layer_scope
 from hpe_jax.models.model import Params
 from hpe_jax.models.outputs import Outputs, bin_centres
 from hpe_jax.training.recipes import Recipe
@@ -32,7 +33,7 @@ def class_loss(classes: jax.Array, truth: jax.Array, known: jax.Array, centre: f
     return cross_entropy(classes, weights * known[..., None])
 
 
-@jax.named_scope("layer_loss")
+@layer_scope("loss")
 def total_loss(
     recipe: Recipe, params: Params, outputs: Outputs, labels: jax.Array, scale: jax.Array
 ) -> jax.Array:

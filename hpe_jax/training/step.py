@@ -3,6 +3,7 @@
 import dataclasses
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -11,13 +12,15 @@ import optax
 
 from hpe_jax.geometry.angles import columns
 from hpe_jax.geometry.crop import SIDE, Crop
+from hpe_jax.geometry.rotations import Array
 from hpe_jax.models.backend import Backend, choose_backend
-from hpe_jax.models.layers import Init
+from hpe_jax.models.lanes import PATIENCE, in_lanes, keep_placement
+from hpe_jax.models.layers import Init, layer_scope
 from hpe_jax.models.model import Params
 from hpe_jax.models.networks import Network, build_network
 from hpe_jax.models.outputs import decode
 from hpe_jax.models.spec import ModelSpec
-from hpe_jax.training.augment import augment
+from hpe_jax.training.augment import augment, draw
 from hpe_jax.training.losses import total_loss
 from hpe_jax.training.optimizers import OPTIMIZERS
 from hpe_jax.training.recipes import Recipe
@@ -53,8 +56,8 @@ class Plan(NamedTuple):
 class Block(NamedTuple):
     """Faces on the device."""
 
-    patches: jax.Array  # uint8, in the model's colours
-    angles: jax.Array
+    patches: Array  # uint8, in the model's colours
+    angles: Array
 
 
 class State(NamedTuple):
@@ -72,9 +75,11 @@ def model_spec(recipe: Recipe, euler_order: str) -> ModelSpec:
     return ModelSpec(network=recipe.model, crop=crop, euler_order=euler_order, **pick(ModelSpec))
 
 
-def make_task(recipe: Recipe, euler_order: str, angles: tuple[str, ...], platform: str) -> Task:
+def make_task(
+    recipe: Recipe, euler_order: str, angles: tuple[str, ...], platform: str, lanes: int = 1
+) -> Task:
     static = dataclasses.replace(recipe, learning_rate=None, seed=0, steps=1, passes=None)
-    backend = choose_backend(platform, recipe.precision)
+    backend = choose_backend(platform, recipe.precision, lanes)
     return Task(static, model_spec(recipe, euler_order), angles, backend)
 
 
@@ -85,7 +90,8 @@ def _key(seed: Any, stream: int) -> jax.Array:
 @partial(jax.jit, static_argnames="task")
 def initial_state(task: Task, seed: int) -> State:
     image = jnp.zeros((1, SIDE, SIDE, task.spec.crop.channels))
-    params = task.network.init(_key(seed, _INIT), image)["params"]
+    plain = task.network.clone(backend=choose_backend("gpu"))  # the quickest layers to trace
+    params = plain.init(_key(seed, _INIT), image)["params"]
     return State(params, task.optimizer(0.0).init(params), jnp.zeros((), jnp.int32))
 
 
@@ -96,12 +102,19 @@ def rate_at(schedule: str, plan: Plan, step: jax.Array) -> jax.Array:
     return plan.rate * jnp.minimum(jnp.minimum(rising, falling), 1)
 
 
-def train_step(task: Task, plan: Plan, state: State, batch: Block) -> tuple[State, jax.Array]:
+def train_step(
+    task: Task, plan: Plan, state: State, block: Block, rows: jax.Array
+) -> tuple[State, jax.Array]:
     """Randomness comes from the seed and the step number alone, so resuming changes nothing."""
     augment_key, dropout_key = (
         jax.random.fold_in(_key(plan.seed, stream), state.step) for stream in (_AUGMENT, _DROPOUT)
     )
-    images, angles = augment(task.recipe, task.spec.crop, augment_key, *batch)
+
+    def batch(rows: jax.Array, draws: jax.Array) -> tuple[jax.Array, jax.Array]:
+        faces = (task.backend.settle(a.at[rows].get(mode="promise_in_bounds")) for a in block)
+        return augment(task.recipe, task.spec.crop, draws, *faces)
+
+    images, angles = in_lanes(batch, task.backend.lanes)(rows, draw(augment_key, len(rows)))
     labels = angles[:, columns(task.angles)]
     scale = jnp.asarray(task.spec.output_scale(task.angles)[0])
 
@@ -111,22 +124,32 @@ def train_step(task: Task, plan: Plan, state: State, batch: Block) -> tuple[Stat
 
     loss, gradients = jax.value_and_grad(loss_of)(state.params)
     optimizer = task.optimizer(rate_at(task.recipe.schedule, plan, state.step))
-    with jax.named_scope("layer_optimiser"):
+    with layer_scope("optimiser"):
         updates, moments = optimizer.update(gradients, state.optimizer, state.params)
         return State(optax.apply_updates(state.params, updates), moments, state.step + 1), loss
 
 
-@partial(jax.jit, static_argnames="task", donate_argnames="state")
+@partial(jax.jit, static_argnames="task", donate_argnames="states", compiler_options=PATIENCE)
 def train_steps(
-    task: Task, plan: Plan, state: State, block: Block, rows: jax.Array, count: int
-) -> tuple[State, jax.Array]:
-    """`count` steps in one dispatch, on the first batches of `rows` [most steps, batch size]."""
+    task: Task, plans: list[Plan], states: list[State], block: Block, rows: jax.Array, count: int
+) -> tuple[list[State], jax.Array]:
+    """`count` steps of a team of runs, in one dispatch and as one wider computation.
 
-    def advance(number: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
-        batch = (array.at[rows[number]].get(mode="promise_in_bounds") for array in block)
-        state, loss = train_step(
-            task, plan, carry[0], Block(*jax.lax.optimization_barrier([*batch]))
-        )
-        return state, carry[1].at[number].set(loss)
+    They train on the first batches of `rows` [runs, most steps, batch size]. The losses are
+    [runs, most steps].
+    """
 
-    return jax.lax.fori_loop(0, count, advance, (state, jnp.zeros(len(rows))))
+    def run(plan: Plan, state: State, rows: jax.Array) -> tuple[State, jax.Array]:
+        def advance(number: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+            state, loss = train_step(task, plan, carry[0], block, rows[number])
+            return state, carry[1].at[number].set(loss)
+
+        state, losses = jax.lax.fori_loop(0, count, advance, (state, jnp.zeros(len(rows))))
+        return keep_placement(state, task.backend.lanes), losses
+
+    if len(states) == 1:
+        state, losses = run(plans[0], states[0], rows[0])
+        return [state], losses[None]
+    plan, state = jax.tree.map(lambda *leaves: jnp.stack(leaves), *zip(plans, states, strict=True))
+    team, losses = jax.vmap(run)(plan, state, rows)
+    return [jax.tree.map(itemgetter(number), team) for number in range(len(states))], losses

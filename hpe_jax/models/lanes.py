@@ -1,0 +1,90 @@
+"""Lanes: the CPU's cores as JAX devices, each working through its own share of a batch.
+
+XLA alone would split every small operation among the cores, which then mostly wait for each other.
+"""
+
+import contextlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
+
+_AXIS = "lanes"
+_MOST_LANES = 8  # each repeats part of the optimiser's work; further cores help inside operations
+# XLA aborts when a lane is kept waiting for 40 s, as it is when the process is suspended.
+PATIENCE = {"xla_cpu_collective_call_terminate_timeout_seconds": 2**31 - 1}
+
+
+def open_lanes() -> None:
+    """Asks JAX for a CPU device a core. Once JAX has started, its devices stay as they are."""
+    process = psutil.Process()
+    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else math.inf
+    cores = min(psutil.cpu_count(logical=False) or 1, allowed, _MOST_LANES)
+    if jax.config.jax_num_cpu_devices < 0:
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", 2 ** int(math.log2(cores)))
+
+
+def lanes_for(device: jax.Device, batch_size: int) -> int:
+    if device.platform != "cpu":
+        return 1
+    return math.gcd(len(jax.local_devices(backend="cpu")), batch_size, _MOST_LANES)
+
+
+def _mesh(lanes: int) -> AbstractMesh:
+    return AbstractMesh((lanes,), (_AXIS,), (AxisType.Auto,))
+
+
+def in_lanes(function: Callable[..., Any], lanes: int) -> Callable[..., Any]:
+    """Each lane applies the function to its share of the arguments' rows."""
+    if lanes == 1:
+        return function
+    rows, mesh = PartitionSpec(_AXIS), _mesh(lanes)
+    return jax.shard_map(function, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False)
+
+
+def by_feature(features: jax.Array, lanes: int) -> jax.Array:
+    """Deals [N, features] out by feature, so that a lane needs only its rows of the next kernel."""
+    if lanes == 1:
+        return features
+    columns = NamedSharding(_mesh(lanes), PartitionSpec(None, _AXIS))
+    return jax.lax.with_sharding_constraint(features, columns)
+
+
+def by_rows(device: jax.Device, lanes: int) -> NamedSharding:
+    """Where a batch goes: a share of its rows to each lane."""
+    devices = jax.local_devices(backend="cpu")[:lanes] if lanes > 1 else [device]
+    return NamedSharding(Mesh(np.array(devices), (_AXIS,), (AxisType.Auto,)), PartitionSpec(_AXIS))
+
+
+def _shardings(tree: Any, mesh: Mesh | AbstractMesh) -> Any:
+    def place(path: Any, leaf: Any) -> NamedSharding:
+        large = jax.tree_util.keystr(path).endswith("['dense1']['kernel']") and leaf.ndim == 2
+        split = large and mesh.size > 1
+        return NamedSharding(mesh, PartitionSpec(_AXIS) if split else PartitionSpec())
+
+    return jax.tree.map_with_path(place, tree)
+
+
+def placement(tree: Any, device: jax.Device, lanes: int) -> Any:
+    """Where weights and their moments go: to every lane whole, but for dense1's large kernel."""
+    return _shardings(tree, by_rows(device, lanes).mesh)
+
+
+def keep_placement(tree: Any, lanes: int) -> Any:
+    """Has a jitted function return weights placed as they came, so that it compiles only once."""
+    if lanes == 1:
+        return tree
+    return jax.lax.with_sharding_constraint(tree, _shardings(tree, _mesh(lanes)))
+
+
+def share(arrays: Any, device: jax.Device, lanes: int) -> Any:
+    """Puts data where every lane can read it. On a CPU they all read one copy."""
+    # Passing through JAX aligns the memory, and only aligned memory is lent to the lanes uncopied.
+    arrays = jax.device_put(arrays, device)
+    everywhere = placement(np.zeros(()), device, lanes)
+    return jax.device_put(jax.device_get(arrays) if lanes > 1 else arrays, everywhere)

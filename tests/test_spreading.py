@@ -1,0 +1,79 @@
+"""Lanes and teams change where the work is done, and no more than the rounding of its result."""
+
+import threading
+from types import SimpleNamespace
+
+import jax
+import numpy as np
+import pytest
+
+from hpe_jax.experiments.executor import Spread, make_teams, spread
+from hpe_jax.models.backend import find_device
+from hpe_jax.models.lanes import share
+from hpe_jax.training.loop import Job, StoppedError, fit
+from hpe_jax.training.recipes import make_recipe
+from hpe_jax.training.step import Block, Plan, initial_state, make_task, train_steps
+
+
+def job(folder, model, platform="cpu", lanes=1, seed=0, steps=3, angle="yaw"):
+    settings = {"angles": (angle,), "batch_size": 8, "optimizer": "momentum"}
+    task = make_task(make_recipe(model=model, **settings), "yxz", (angle,), platform, lanes)
+    plan = Plan(1e-3 * (1 + seed), seed, steps)
+    return Job(f"seed {seed}", task, plan, np.arange(12), folder / f"{seed}", lambda _: {})
+
+
+def train(team, stop_at_once=False):
+    task, cpu, random = team[0].task, find_device("cpu"), np.random.default_rng(0)
+    patches = random.integers(112, 144, (12, 128, 128, task.spec.crop.channels), np.uint8)
+    block = Block(patches, random.uniform(-60, 60, (12, 3)).astype(np.float32))
+    stop = threading.Event()
+    if stop_at_once:
+        stop.set()
+    return fit(team, share(block, cpu, task.backend.lanes), cpu, lambda *_: None, stop)
+
+
+def assert_same_learning(of, one, other):
+    start = initial_state(of.task, of.plan.seed).params
+    for before, a, b in zip(*map(jax.tree.leaves, (start, one[0], other[0])), strict=True):
+        assert np.linalg.norm(a - b) < 0.02 * np.linalg.norm(a - before)
+    np.testing.assert_allclose(one[1]["loss"], other[1]["loss"], rtol=1e-3)
+
+
+@pytest.mark.parametrize("model", ["A_tiny", "compact"])
+def test_two_lanes_learn_what_one_does_and_compile_once(tmp_path, model):
+    alone, shared = job(tmp_path / "a", model), job(tmp_path / "b", model, lanes=2)
+    (expected,), compilations = train([alone]), train_steps._cache_size()
+    assert_same_learning(alone, expected, train([shared])[0])
+    assert train_steps._cache_size() == compilations + 1
+
+
+def test_a_team_on_the_gpus_layers_learns_what_its_members_do_alone(tmp_path):
+    def jobs(name):
+        return [job(tmp_path / name, "A_tiny", "gpu", seed=seed) for seed in (0, 1)]
+
+    team = jobs("team")
+    with pytest.raises(StoppedError):  # one member is a step ahead, as after a kill
+        train(team[:1], stop_at_once=True)
+    for member, together in zip(jobs("alone"), train(team), strict=True):
+        assert_same_learning(member, train([member])[0], together)
+
+
+def test_teams_are_of_one_task_and_length(tmp_path):
+    kinds = [("yaw", 3), ("pitch", 3), ("yaw", 3), ("yaw", 4), ("yaw", 3)]
+    jobs = [job(tmp_path, "A", seed=n, angle=a, steps=steps) for n, (a, steps) in enumerate(kinds)]
+    seeds = [[member.plan.seed for member in team] for team in make_teams(jobs, 2)]
+    assert seeds == [[0, 2], [1], [3], [4]]
+
+
+def test_how_networks_share_a_device():
+    cpu, gpu = find_device("cpu"), SimpleNamespace(platform="gpu")
+    assert spread(cpu, 1, 64, None) == spread(cpu, 1, 64, 4) == Spread(2, 1, 1)
+    assert spread(cpu, 1, 63, None) == spread(cpu, 15, 64, 1) == Spread(1, 1, 1)
+    assert spread(cpu, 15, 64, None) == Spread(1, 2, 1)
+    assert spread(gpu, 15, 64, None) == Spread(1, 1, 16)
+
+
+def test_lanes_read_one_copy_of_the_data():
+    shared = share(np.ones(10**6 + 1, np.uint8)[1:], find_device("cpu"), 2)
+    places = [shard.data.unsafe_buffer_pointer() for shard in shared.addressable_shards]
+    assert len(places) == 2 and places[0] == places[1]
