@@ -1,5 +1,6 @@
 """The `hpe-jax` command. JAX is imported only once a command's flags are found good."""
 
+import gc
 import importlib
 import importlib.metadata
 import logging
@@ -21,6 +22,7 @@ _HELP = {"--help", "-help", "-h", "help"}
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is a Ctrl-C
+    gc.set_threshold(200_000)  # importing and tracing make many objects, and little garbage
     log = logging.getLogger("hpe_jax")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

@@ -23,11 +23,17 @@ def _reraise(error: OSError) -> None:
     raise error  # os.walk would skip a folder that it cannot read
 
 
+def _read_file(folder: str, name: str) -> bytes:
+    with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (Path is 3x slower)
+        return file.read()
+
+
 def _entries(source: Path) -> Iterator[_Entry]:
     if source.is_dir():
         for folder, _, names in os.walk(source, onerror=_reraise, followlinks=True):
-            for path in (Path(folder, name) for name in names):
-                yield path.relative_to(source).as_posix(), 0, path.read_bytes
+            inner = Path(folder).relative_to(source).as_posix()
+            for name in names:
+                yield f"{inner}/{name}", 0, partial(_read_file, folder, name)
     elif tarfile.is_tarfile(source):
         with tarfile.open(source) as tar:
             for member in tar:
@@ -49,10 +55,10 @@ def read_files(
         raise HpeError(f"{source} does not exist. Give --source the data set's folder or archive.")
     try:
         for name, size, read in _entries(source):
-            if wanted(PurePosixPath(name)):
+            if wanted(path := PurePosixPath(name)):
                 if size > LARGEST_MEMBER:
                     raise HpeError(f"{source / name} is over {LARGEST_MEMBER >> 20} MiB.")
-                yield PurePosixPath(name), read()
+                yield path, read()
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise HpeError(f"{source} cannot be unpacked ({error}). Download it again.") from error
 

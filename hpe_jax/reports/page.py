@@ -4,10 +4,14 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from etils.epy import lazy_imports
 
 from hpe_jax.files import atomic, read_json
 from hpe_jax.geometry.angles import ANGLES
-from hpe_jax.reports import bench_tables, plots, tables
+from hpe_jax.reports import bench_tables, tables
+
+with lazy_imports():  # Matplotlib is slow to import, and only the end of a run needs it
+    from hpe_jax.reports import plots
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("hpe_jax.reports", "templates"),
