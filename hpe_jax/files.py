@@ -59,3 +59,8 @@ def read_versioned_json(path: Path, newest: int) -> dict[str, Any]:
 def decode_text(content: bytes) -> str:
     """A user's text in whatever encoding it was saved; empty if it is not text."""
     return str(charset_normalizer.from_bytes(content).best() or "")
+
+
+def as_text(cell: Any) -> Any:
+    """Keeps a spreadsheet from running a user's text as a formula."""
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell

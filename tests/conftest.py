@@ -21,10 +21,42 @@ def private_cache(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def real_prima():
+def real_data():
     if not os.environ.get("HPE_JAX_TEST_DATA"):
-        pytest.skip("HPE_JAX_TEST_DATA does not name a folder with data/prima")
-    return Path(os.environ["HPE_JAX_TEST_DATA"], "data", "prima")
+        pytest.skip("HPE_JAX_TEST_DATA does not name a folder with data/ and models/")
+    return Path(os.environ["HPE_JAX_TEST_DATA"], "data")
+
+
+@pytest.fixture(scope="session")
+def real_prima(real_data):
+    return real_data / "prima"
+
+
+@pytest.fixture(scope="session")
+def real_crops(real_data, tmp_path_factory):
+    """A CSV of the first 300 AFLW crops, in yxz order."""
+    header, *rows = (real_data / "aflw_crops/labels.csv").read_text().splitlines()
+    path, folder = (
+        tmp_path_factory.mktemp("crops") / "labels.csv",
+        (real_data / "aflw_crops").resolve(),
+    )
+    path.write_text("\n".join([header, *(f"{folder}/{row}" for row in rows[:300])]))
+    return path
+
+
+@pytest.fixture(scope="session")
+def mock_csv(tmp_path_factory):
+    """60 rendered heads as a user's CSV, in yxz order. Do not change it."""
+    path, lines = (
+        tmp_path_factory.mktemp("csv") / "labels.csv",
+        ["image,x,y,width,height,yaw,pitch,roll"],
+    )
+    for label, image, _ in synthetic.render_faces(seed=2, head_count=3, views=24):
+        if len(lines) <= 60:
+            PIL.Image.fromarray(image).save(path.with_name(f"{label.name}.png"))
+            lines.append(",".join([f"{label.name}.png", *map(str, label.box + label.angles)]))
+    path.write_text("\n".join(lines) + "\n")
+    return path
 
 
 @pytest.fixture(scope="session")
@@ -32,8 +64,8 @@ def mock_prima(tmp_path_factory):
     """Rendered heads in Prima's layout: 3 subjects, 2 series, 12 poses. Do not change it."""
     root = tmp_path_factory.mktemp("source") / "prima"
     for face in synthetic.render_faces(seed=1, head_count=3, views=24):
-        subject, view = int(face.group[-1]) + 1, int(face.name.split("_")[1])
-        yaw, pitch = (15 * round(angle / 15) for angle in face.angles[:2])
+        subject, view = int(face.label.group[-1]) + 1, int(face.label.name.split("_")[1])
+        yaw, pitch = (15 * round(angle / 15) for angle in face.label.angles[:2])
         name = f"person{subject:02d}{view // 12 + 1}{view % 12:02d}{pitch:+d}{yaw:+d}"
         folder = root / f"Person{subject:02d}"
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,36 +1,31 @@
 import numpy as np
 import pytest
 
-from hpe_jax.datasets import heads, synthetic
-from hpe_jax.datasets.builders import Synthetic
-from hpe_jax.datasets.faces import Face, Source
+from hpe_jax.datasets import builders, heads, synthetic
+from hpe_jax.datasets.catalog import DATASETS
+from hpe_jax.datasets.faces import Face, Label, Source
 from hpe_jax.datasets.loading import load_faces
 from hpe_jax.datasets.protocols import make_folds
 from hpe_jax.errors import HpeError
 
 
-def test_tfds_keeps_every_record_with_its_gaps(tmp_path):
+def test_tfds_keeps_every_record_with_its_gaps(tmp_path, monkeypatch):
     def faces():
         for number in range(350):  # TFDS's Parquet writer, left alone, loses rows from 100 on
-            image, points = (
-                np.full((80, 90, 3), (number % 256, 0, 9), np.uint8),
-                [[30, 20], [np.nan] * 2],
-            )
-            yield Face(
-                f"é{number}",
-                image,
-                (10, 20, 32, 32),
-                (number, np.nan, -5),
-                "g",
-                0,
-                np.array(points),
-            )
+            image = np.full((80, 90, 3), (number % 256, 0, 9), np.uint8)
+            points, angles = np.array([[30, 20], [np.nan] * 2]), (number, np.nan, -5)
+            yield Face(Label(f"é{number}", "", (10, 20, 32, 32), angles, "g", 0, points), image, -1)
 
-    records = list(Synthetic(Source("digest", faces), tmp_path).prepare())
+    monkeypatch.setattr(builders, "_SPLIT_SIZE", 200)
+    builder = builders.BUILDERS["synthetic"](
+        Source("digest", lambda: (["?"] * 350, faces())), tmp_path
+    )
+    records = list(builder.prepare())
     assert [record["angles"][0] for record in records] == list(range(350))
+    assert len(builder.info.splits) == 2
     np.testing.assert_array_equal(records[7]["angles"], [7, np.nan, -5])
     np.testing.assert_array_equal(records[7]["landmarks"], [[72, 32], [np.nan, np.nan]])
-    assert (records[7]["patch"] == (7, 0, 9)).all()
+    assert (builder.as_data_source(split="part0")[7]["patch"] == (7, 0, 9)).all()
 
 
 def test_synthetic_heads_are_a_function_of_the_seed():
@@ -80,6 +75,17 @@ def test_series_and_all(faces):
     assert set(faces.series[one.test]) == set(faces.series[two.train]) == {2}
     (everything,) = make_folds(faces, "all")
     assert list(everything.train) == list(everything.test) == list(range(72))
+
+
+def test_fifths_go_by_name(faces):
+    fifth, rest = make_folds(faces._replace(name=faces.name[::-1]), "fifths")
+    assert list(fifth.test) == list(rest.train) == sorted(range(71, -1, -5))
+
+
+def test_photo_sets_are_split_out_of_name_order(faces):
+    photos = faces._replace(dataset=DATASETS["csv"], group=faces.name)
+    (fold,) = make_folds(photos, "holdout")
+    assert len(fold.test) == 14 and np.ptp(fold.test) > 40
 
 
 def test_chosen_folds_are_the_protocols_own(faces):

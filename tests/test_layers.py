@@ -68,9 +68,11 @@ def test_a_tied_pool_passes_its_gradient_once():
 
 
 def test_response_norm_matches_plain():
-    # Large values, so that the normalisation is far from doing nothing.
-    fast = partial(response_norm, backend=CPU)
-    assert_alike(fast, reference.response_norm, 50 * normal(0, 2, 4, 4, 16))
+    def change(normalise):  # the normalisation is slight, so what it changes is compared
+        return lambda values: normalise(values) - values
+
+    fast, saturated = partial(response_norm, backend=CPU), np.tanh(5 * normal(0, 2, 4, 4, 16))
+    assert_alike(change(fast), change(reference.response_norm), saturated, tolerance=2e-4)
 
 
 @pytest.mark.parametrize("rate", [0.5, 0.2])

@@ -8,9 +8,12 @@ from hpe_jax.evaluation.published import published_figures
 PRIMA, EDGES, GAP = DATASETS["prima"], (-15, 15), np.nan
 LABELS = np.array([[0, 60, GAP], [30, 0, GAP], [-90, GAP, GAP], [15, -30, GAP]])
 GUESSES = np.array([[5, 40, 1], [10, 0, 1], [-50, 9, 1], [0, -30, 1]], float)
-REGRESSED = Scored(LABELS, GUESSES, np.full((4, 3), -1))
+REGRESSED = Scored(LABELS, GUESSES, np.full((4, 3), -1), np.full(4, GAP))
 CLASSIFIED = Scored(
-    LABELS, np.full((4, 3), GAP), np.array([[1, 0, -1], [1, 1, -1], [2, 0, -1], [1, 1, -1]])
+    LABELS,
+    np.full((4, 3), GAP),
+    np.array([[1, 0, -1], [1, 1, -1], [2, 0, -1], [1, 1, -1]]),
+    np.full(4, GAP),
 )
 
 
@@ -27,7 +30,9 @@ def test_the_papers_metrics_by_hand():
 
 
 def test_errors_go_the_short_way_round_and_whole_rotations_get_a_geodesic():
-    scored = Scored(np.array([[175.0, 0, 0]]), np.array([[-175.0, 0, 0]]), np.full((1, 3), -1))
+    scored = Scored(
+        np.array([[175.0, 0, 0]]), np.array([[-175.0, 0, 0]]), np.full((1, 3), -1), np.array([11.0])
+    )
     summary = summarise(scored, DATASETS["synthetic"], EDGES)
     assert (summary["mae"]["yaw"], summary["geodesic"]) == pytest.approx((10, 10))
 

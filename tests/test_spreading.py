@@ -10,9 +10,10 @@ import pytest
 from hpe_jax.experiments.executor import Spread, make_teams, spread
 from hpe_jax.models.backend import find_device
 from hpe_jax.models.lanes import share
+from hpe_jax.training.augment import Block
 from hpe_jax.training.loop import Job, StoppedError, fit
 from hpe_jax.training.recipes import make_recipe
-from hpe_jax.training.step import Block, Plan, initial_state, make_task, train_steps
+from hpe_jax.training.step import Plan, initial_state, make_task, train_steps
 
 
 def job(folder, model, platform="cpu", lanes=1, seed=0, steps=3, angle="yaw"):
@@ -25,7 +26,8 @@ def job(folder, model, platform="cpu", lanes=1, seed=0, steps=3, angle="yaw"):
 def train(team, stop_at_once=False):
     task, cpu, random = team[0].task, find_device("cpu"), np.random.default_rng(0)
     patches = random.integers(112, 144, (12, 128, 128, task.spec.crop.channels), np.uint8)
-    block = Block(patches, random.uniform(-60, 60, (12, 3)).astype(np.float32))
+    angles = random.uniform(-60, 60, (12, 3)).astype(np.float32)
+    block = Block(patches, angles, np.zeros((12, 2, 2), "f"), np.zeros((12, 21, 2), "f"))
     stop = threading.Event()
     if stop_at_once:
         stop.set()

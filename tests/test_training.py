@@ -7,12 +7,11 @@ import pytest
 
 from hpe_jax.errors import HpeError
 from hpe_jax.models.outputs import Outputs, average_mirrored, best_degrees, decode
-from hpe_jax.training.augment import augment, draw
+from hpe_jax.training.augment import Block, Targets, augment, draw
 from hpe_jax.training.loop import batch_rows
 from hpe_jax.training.losses import total_loss
 from hpe_jax.training.recipes import RECIPES, make_recipe
 from hpe_jax.training.step import (
-    Block,
     Plan,
     initial_state,
     make_task,
@@ -24,6 +23,18 @@ from hpe_jax.training.step import (
 BOTH = ("yaw", "pitch")
 
 
+def loss_of(recipe, params, outputs, labels):
+    angles = recipe.angles[: labels.shape[1]]
+    every = jnp.full((len(labels), 3), np.nan).at[:, : len(angles)].set(labels)
+    spec, targets = model_spec(recipe, "yxz"), Targets(every, *[None] * 4)
+    return total_loss(recipe, spec, angles, params, outputs, targets)
+
+
+def block_of(patches, angles):
+    count = len(patches)
+    return Block(patches, angles, jnp.zeros((count, 2, 2)), jnp.zeros((count, 21, 2)))
+
+
 def test_a_model_brings_its_recipe():
     paper = make_recipe(model="D")
     assert (paper.optimizer, paper.rate, paper.steps, paper.batch_size) == ("adam", 1e-3, 20000, 64)
@@ -31,6 +42,13 @@ def test_a_model_brings_its_recipe():
     assert make_recipe(model="nine_class", steps=7).step_count(2790) == 7
     assert make_recipe("compact", model="B").optimizer == "muon"
     assert make_recipe(optimizer="adadelta").rate == 1
+    assert make_recipe("fine_tune", optimizer="adadelta").rate == 1
+    on_aflw = make_recipe(dataset="aflw", model="B")
+    assert (on_aflw.optimizer, on_aflw.activation, on_aflw.ranges) == (
+        "rmsprop",
+        "tanh",
+        (100, 45, 25),
+    )
 
 
 @pytest.mark.parametrize(
@@ -71,17 +89,17 @@ def test_the_papers_loss_by_hand():
     outputs = decode(model_spec(recipe, "yxz"), ("yaw",), jnp.array([[0], [np.log(3)], [5]]))
     assert outputs.degrees[:2, 0] == pytest.approx([0, 45], abs=1e-4)
     params = {"layer": {"kernel": jnp.full((2, 2), 3.0), "bias": jnp.full(2, 100.0)}}
-    loss = total_loss(recipe, params, outputs, jnp.array([[90], [0], [np.nan]]), jnp.array([180.0]))
+    loss = loss_of(recipe, params, outputs, jnp.array([[90], [0], [np.nan]]))
     assert loss == pytest.approx((0.5**2 + 0.25**2) / 2 + 5e-4 * 36 / 2)
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", [n for n, r in RECIPES.items() if r.predicts != "rotation"])
 def test_a_missing_angle_has_no_gradient(name):
     recipe = make_recipe(name, angles=BOTH)
     spec, labels = model_spec(recipe, "yxz"), jnp.array([[30, np.nan], [np.nan, -60]])
 
     def loss(raw):
-        return total_loss(recipe, {}, decode(spec, BOTH, raw), labels, spec.output_scale(BOTH)[0])
+        return loss_of(recipe, {}, decode(spec, BOTH, raw), labels)
 
     gradient = jax.grad(loss)(jnp.full((2, spec.output_count(BOTH)), 0.1)).reshape(2, 2, -1)
     assert (gradient != 0).any(axis=-1).tolist() == [[True, False], [False, True]]
@@ -92,7 +110,7 @@ def test_the_centre_class_can_weigh_more():
     labels = jnp.array([[60.0], [60], [60], [0]])
     for weight, expected in ((1.0, 1.25), (3.0, 1.5)):
         recipe = make_recipe("nine_class", centre_weight=weight)
-        loss = total_loss(recipe, {}, Outputs(None, None, classes), labels, jnp.ones(1))
+        loss = loss_of(recipe, {}, Outputs(None, None, classes), labels)
         assert loss == pytest.approx(expected * np.log(2))
 
 
@@ -108,7 +126,7 @@ def test_mirror_averaging_flips_yaw_and_not_pitch():
     outputs = Outputs(
         jnp.array([[30.0, 10], [-20, 20]]), None, jnp.log(jnp.array([left_up, right_up]))
     )
-    degrees, _, classes = average_mirrored(outputs, BOTH)
+    degrees, _, classes, _ = average_mirrored(outputs, BOTH)
     assert degrees.tolist() == [[25, 15]]
     np.testing.assert_allclose(np.exp(classes), [[[0.7, 0.2, 0.1]] * 2], rtol=1e-5)
 
@@ -118,14 +136,15 @@ def test_a_mirrored_face_gets_mirrored_labels():
     patches = jnp.zeros((32, 128, 128, 1), jnp.uint8).at[:, :, :64].set(255)
     angles = jnp.tile(jnp.array([30.0, 20, 10]), (32, 1))
     crop = model_spec(recipe, "yxz").crop
-    images, labels = augment(recipe, crop, draw(jax.random.key(0), 32), patches, angles)
+    key = jax.random.key(0)
+    images, (labels, *_) = augment(recipe, crop, key, draw(key, 32), block_of(patches, angles))
     mirrored = images[:, 32, 0, 0] < images[:, 32, -1, 0]
     assert 0 < mirrored.sum() < 32
     assert (labels == np.where(mirrored[:, None], [-30, 20, -10], [30, 20, 10])).all()
 
 
 def test_rate_seed_and_steps_share_a_compilation():
-    block = Block(jnp.zeros((4, 128, 128, 3), jnp.uint8), jnp.zeros((4, 3)))
+    block = block_of(jnp.zeros((4, 128, 128, 3), jnp.uint8), jnp.zeros((4, 3)))
     rows, sizes, losses = np.zeros((3, 2), np.int32), [], []
     for rate, seed, steps in ((0.1, 0, 2), (0.01, 1, 3)):
         recipe = make_recipe(model="A_tiny", learning_rate=rate, seed=seed, steps=steps)
@@ -147,7 +166,7 @@ def test_rate_seed_and_steps_share_a_compilation():
 def test_the_step_lowers_for_cuda_with_native_convolutions(model, precision, runs):
     recipe = make_recipe(model=model, angles=("yaw",), precision=precision)
     task = make_task(recipe, "yxz", ("yaw",), "gpu")
-    block = Block(np.zeros((4, 128, 128, task.spec.crop.channels), np.uint8), jnp.zeros((4, 3)))
+    block = block_of(np.zeros((4, 128, 128, task.spec.crop.channels), np.uint8), jnp.zeros((4, 3)))
     state, rows = initial_state.eval_shape(task, 0), np.zeros((runs, 3, 4), np.int32)
     traced = train_steps.trace(task, [Plan(0.1, 0, 3)] * runs, [state] * runs, block, rows, 3)
     text = traced.lower(lowering_platforms=("cuda",)).as_text()

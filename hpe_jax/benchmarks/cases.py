@@ -17,13 +17,15 @@ from hpe_jax.experiments.executor import Spread, spread
 from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.geometry.boxes import PATCH_SIDE
 from hpe_jax.geometry.crop import SIDE
+from hpe_jax.geometry.landmarks import LANDMARKS
 from hpe_jax.models.architectures import ARCHITECTURES, Pooled
 from hpe_jax.models.backend import choose_backend, find_device
 from hpe_jax.models.lanes import placement, share
 from hpe_jax.models.model import Model, Params, compile_network
+from hpe_jax.training.augment import Block
 from hpe_jax.training.loop import MOST_STEPS_A_DISPATCH
 from hpe_jax.training.recipes import make_recipe
-from hpe_jax.training.step import Block, Plan, State, Task, initial_state, make_task, train_steps
+from hpe_jax.training.step import Plan, State, Task, initial_state, make_task, train_steps
 
 
 class Case(NamedTuple):
@@ -120,14 +122,15 @@ def _training(case: Case) -> Program:
     ]
     plans = [Plan(1e-4, seed, 10**6) for seed in range(size)]
     rows = np.tile(np.arange(case.batch_size, dtype=np.int32), (size, MOST_STEPS_A_DISPATCH, 1))
-    labels = np.random.default_rng(0).uniform(-45, 45, (case.batch_size, 3)).astype(np.float32)
+    random, shapes = np.random.default_rng(0), [(3,), (2, 2), (LANDMARKS, 2)]
+    labels = [random.standard_normal((case.batch_size, *shape), np.float32) for shape in shapes]
 
     like, started = jax.ShapeDtypeStruct(_patch_shape(case), np.uint8), time.perf_counter()
     like = like.update(sharding=where.step)
-    compiled = train_steps.lower(task, plans, teams[0], Block(like, labels), rows, 1).compile()
+    compiled = train_steps.lower(task, plans, teams[0], Block(like, *labels), rows, 1).compile()
     seconds = time.perf_counter() - started
     peak = _peak_bytes(compiled, lanes * min(threads, len(teams)), case.device)
-    on_host = Block(_random_patches(case), labels)
+    on_host = Block(_random_patches(case), *labels)
     resident, pool = share(on_host, case.device, lanes), ThreadPoolExecutor(threads)
 
     def dispatch(block: Block, steps: int) -> list[np.ndarray]:

@@ -14,7 +14,9 @@ from hpe_jax.errors import HpeError, require_choice
 
 COMMANDS = {
     "train": "Train and test one configuration under a protocol",
-    "evaluate": "Score a saved model on a data set",
+    "evaluate": "Score saved or bundled weights on a data set",
+    "calibrate": "Fit a model's uncertainty to your own faces",
+    "label": "Fit whole rotations to the landmarks in a CSV",
     "bench": "Measure throughput and latency, and profile layers",
 }
 _HELP = {"--help", "-help", "-h", "help"}
@@ -50,7 +52,7 @@ def _dispatch(arguments: list[str]) -> None:
     if name == "--version":
         print(importlib.metadata.version("hpe-jax"))
     elif name in _HELP:
-        lines = "\n".join(f"  {command:10}{job}" for command, job in COMMANDS.items())
+        lines = "\n".join(f"  {command:11}{job}" for command, job in COMMANDS.items())
         print(f"Usage: hpe-jax COMMAND [FLAGS]\n\n{lines}\n\nCOMMAND --help lists its flags.")
     else:
         require_choice("command", name, COMMANDS)

@@ -3,14 +3,12 @@
 from absl import flags
 
 from hpe_jax.cli import common
-from hpe_jax.cli.parsing import define, given, user_path
-from hpe_jax.errors import HpeError
-from hpe_jax.experiments.configs import Data
+from hpe_jax.cli.parsing import define, given
 from hpe_jax.geometry.angles import ANGLES
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    define(values, "weights", "A saved model's folder, such as runs/NAME/model.", user_path)
+    common.define_weights(values, "by default wild")
     common.define_run_flags(values, "all: every face is scored")
     about = "The angles to score; by default all that both the model and the data have."
     define(values, "angles", about, choices=ANGLES, many=True)
@@ -18,11 +16,9 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    if values.weights is None:
-        raise HpeError("Give --weights a saved model's folder, such as runs/NAME/model.")
-    data = Data(**{"protocol": "all", **common.settings(values, Data)})
+    weights, data = values.weights or "wild", common.data(values, protocol="all")
     common.keep_compilations()
     from hpe_jax.experiments.evaluate import evaluate
 
     options = given(values, ("angles", "batch_size"))
-    common.print_summary(*evaluate(values.weights, data, common.placement(values), **options))
+    common.print_summary(*evaluate(weights, data, common.placement(values), **options))

@@ -1,7 +1,10 @@
 """The TFDS builders. They write Parquet and need no TensorFlow."""
 
+import itertools
+import math
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +18,9 @@ from tensorflow_datasets.core.writer import ExampleWriter
 
 from hpe_jax.datasets.catalog import DATASETS, RECORD_VERSION
 from hpe_jax.datasets.faces import Face, Source
-from hpe_jax.geometry.boxes import PATCH_SIDE, central_square, cut_patch, to_patch
+from hpe_jax.geometry.boxes import PATCH_SIDE, central_square, cut_patch, restyle, to_patch
+
+_SPLIT_SIZE = 4096  # a split is held in memory, and past 1000 MiB TFDS would import TensorFlow
 
 
 class _WholeShardWriter(ExampleWriter):
@@ -25,9 +30,15 @@ class _WholeShardWriter(ExampleWriter):
         return super().write(path, list(examples))
 
 
-class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
-    """Turns a source's faces into records, in one split named `faces`. Protocols make the folds."""
+def _with_png(record: dict[str, Any]) -> dict[str, Any]:
+    png = cv2.imencode(".png", cv2.cvtColor(record["patch"], cv2.COLOR_RGB2BGR))[1]
+    return record | {"patch": png.tobytes()}
 
+
+class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """Turns a source's faces into records. The splits are mere parts: protocols make the folds."""
+
+    dataset = ""
     VERSION = tfds.core.Version(RECORD_VERSION)
     BUILDER_CONFIGS = (
         tfds.core.BuilderConfig(name="box", description="Patches about each face's box."),
@@ -35,18 +46,21 @@ class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     )
 
     def __init__(self, source: Source, data_dir: Path, config: str = "box") -> None:
-        self._source = source
+        self.names, self._faces = source.read()
         super().__init__(data_dir=data_dir, config=config, file_format="parquet")
 
-    def prepare(self) -> Any:
-        """Builds the records if need be, without the network, and returns them as a data source."""
+    def prepare(self) -> Iterator[dict[str, Any]]:
+        """Builds the records if need be, without the network, and yields them with PNG patches."""
         tfds.disable_progress_bar()
         offline = tfds.download.DownloadConfig(try_download_gcs=False)
         self.download_and_prepare(download_config=offline)
-        records = self.as_data_source(split="faces")
-        if len(records) != self.info.splits["faces"].num_examples:
+        count, as_stored = 0, {"patch": tfds.decode.SkipDecoding()}
+        for split in self.info.splits:
+            records = self.as_data_source(split=split, decoders=as_stored)
+            count += len(records)
+            yield from records
+        if count != len(self.names):
             raise RuntimeError(f"TFDS lost records while writing {self.data_dir}")
-        return records
 
     def _info(self) -> tfds.core.DatasetInfo:
         def floats(*shape: int | None) -> tfds.features.Tensor:
@@ -59,14 +73,15 @@ class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
             "patch": tfds.features.Image(shape=(PATCH_SIDE, PATCH_SIDE, 3), encoding_format="png"),
             "box": floats(4),
             "photo_size": floats(2),
+            "photo_hash": np.int64,
             "angles": floats(3),
             "landmarks": floats(None, 2),
         }
         return tfds.core.DatasetInfo(
             builder=self,
-            description=type(self).__doc__,
+            description=f"Faces of {self.dataset}, with their head poses.",
             features=tfds.features.FeaturesDict(features),
-            license=DATASETS[self.name].terms,
+            license=DATASETS[self.dataset].terms,
             disable_shuffling=True,
         )
 
@@ -74,32 +89,39 @@ class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
         return _WholeShardWriter(self.info.file_format)
 
     def _split_generators(self, dl_manager: Any) -> dict[str, Any]:
-        return {"faces": self._generate_examples()}
+        parts = math.ceil(len(self.names) / _SPLIT_SIZE)
+        return {f"part{n}": self._generate_examples(n == parts - 1) for n in range(parts)}
 
-    def _generate_examples(self) -> Iterator[tuple[int, dict[str, Any]]]:
-        return enumerate(map(self._record, self._source.faces()))
+    def _generate_examples(self, last: bool) -> Iterator[tuple[int, dict[str, Any]]]:
+        faces = itertools.islice(self._faces, None if last else _SPLIT_SIZE)
+        with ThreadPoolExecutor(2) as pool:  # compresses while the next photos are decoded
+            waiting = [pool.submit(_with_png, self._record(face)) for face in faces]
+        yield from enumerate(each.result() for each in waiting)
 
     def _record(self, face: Face) -> dict[str, Any]:
-        centred = self.builder_config.name == "centre"
-        patch, box = cut_patch(face.image, central_square(face.image) if centred else face.box)
+        label, image, photo_hash = face
+        if self.builder_config.name == "centre":
+            box = central_square(image)
+        else:
+            box = restyle(face.box, *DATASETS[self.dataset].box_style)
+        patch, box = cut_patch(image, box)
         return {
-            "name": face.name,
-            "group": face.group,
-            "series": face.series,
-            "patch": cv2.imencode(".png", cv2.cvtColor(patch, cv2.COLOR_RGB2BGR))[1].tobytes(),
+            "name": label.name,
+            "group": label.group,
+            "series": label.series,
+            "patch": patch,
             "box": np.array(box, np.float32),
-            "photo_size": np.array(face.image.shape[1::-1], np.float32),
-            "angles": np.array(face.angles, np.float32),
-            "landmarks": to_patch(face.landmarks, box).astype(np.float32),
+            "photo_size": np.array(image.shape[1::-1], np.float32),
+            "photo_hash": photo_hash,
+            "angles": np.array(label.angles, np.float32),
+            "landmarks": to_patch(label.landmarks, box).astype(np.float32),
         }
 
 
-class Prima(FaceBuilder):
-    """The Pointing'04 Head Pose Image Database: 15 subjects, in 93 poses, twice."""
+def _builder(dataset: str) -> Any:
+    """TFDS wants a class for each data set, with a name that starts with a letter."""
+    fields = {"name": f"faces_{dataset}", "dataset": dataset, "__module__": __name__}
+    return type(f"Faces{dataset.title()}", (FaceBuilder,), fields)
 
 
-class Synthetic(FaceBuilder):
-    """Shaded 3D heads with exact angles, rendered from a seed."""
-
-
-BUILDERS = {builder.name: builder for builder in (Prima, Synthetic)}
+BUILDERS = {dataset: _builder(dataset) for dataset in DATASETS}

@@ -13,12 +13,12 @@ from hpe_jax.geometry.boxes import Box
 
 
 @dataclass(frozen=True)
-class Face:
-    """What a builder finds in the original files, with signs already converted."""
+class Label:
+    """What the original files say of a face, with signs already converted."""
 
     name: str  # unique within the data set
-    image: np.ndarray  # the whole photo, RGB uint8
-    box: Box
+    photo: str  # its file's name within the data set
+    box: Box | None  # in the data set's own style; None for the whole photo
     angles: tuple[float, float, float]  # NaN where the data has none
     group: str  # the subject or photo, which a split never divides
     series: int = 0  # which recording of the subject, from 1; 0 where there are none
@@ -26,11 +26,21 @@ class Face:
     landmarks: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
 
 
+class Face(NamedTuple):
+    label: Label
+    image: np.ndarray  # the whole photo, RGB uint8
+    photo_hash: int  # of the photo's file
+
+    @property
+    def box(self) -> Box:
+        return self.label.box or (0, 0, self.image.shape[1], self.image.shape[0])
+
+
 class Source(NamedTuple):
     """Original files, opened."""
 
     digest: str  # of their content, which keys the cache
-    faces: Callable[[], Iterator[Face]]
+    read: Callable[[], tuple[list[str], Iterator[Face]]]  # names in order, and faces in any order
 
 
 class Faces(NamedTuple):
@@ -44,6 +54,7 @@ class Faces(NamedTuple):
     patch: np.ndarray  # RGB uint8 [N, 128, 128, 3], mapped from disk
     box: np.ndarray  # [N, 4]: the square in the photo that is the patch's middle
     photo_size: np.ndarray  # [N, 2] width, height; with the box it tells which pixels are padding
+    photo_hash: np.ndarray
     angles: np.ndarray  # [N, 3]
     landmarks: np.ndarray  # [N, count, 2] in the patch's pixels
 
@@ -51,6 +62,10 @@ class Faces(NamedTuple):
     def labelled_angles(self) -> tuple[str, ...]:
         known = np.isfinite(self.angles).any(axis=0)
         return tuple(angle for angle, has in zip(ANGLES, known, strict=True) if has)
+
+    def only(self, angles: tuple[str, ...]) -> "Faces":
+        """With the labels of other angles masked."""
+        return self._replace(angles=np.where(np.isin(ANGLES, angles), self.angles, np.nan))
 
     def require_angles(self, wanted: tuple[str, ...]) -> tuple[str, ...]:
         """The wanted angles in the standard order; all that the data has if none are named."""
@@ -60,3 +75,6 @@ class Faces(NamedTuple):
                 f"{self.dataset.name} has no {missing[0]} labels. Use --angles={','.join(present)}."
             )
         return tuple(angle for angle in present if angle in wanted or not wanted)
+
+
+COLUMNS = Faces._fields[2:]

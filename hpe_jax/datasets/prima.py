@@ -13,11 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from filelock import FileLock
 
-from hpe_jax.datasets.faces import Face, Source
-from hpe_jax.datasets.sources import decode_jpeg, read_files
+from hpe_jax.datasets.faces import Face, Label, Source
+from hpe_jax.datasets.photos import photo_hash
+from hpe_jax.datasets.sources import read_files
 from hpe_jax.errors import HpeError
 from hpe_jax.files import atomic, cache_folder, decode_text
 from hpe_jax.geometry.boxes import Box
+from hpe_jax.images import decode_image
 
 URL = "http://crowley-coutaz.fr/HeadPoseDataSet/HeadPoseImageDatabase.tar.gz"
 # Of all 2,790 faces, from three mirrors that agree. It verifies a download.
@@ -41,7 +43,7 @@ def open_source(source: Path | None) -> Source:
     entries = _read(source or _downloaded())
     if (digest := _digest(entries)) != COMPLETE_DIGEST:
         _log.warning("This copy (%d faces) differs from Prima as published (2790).", len(entries))
-    return Source(digest, lambda: _faces(entries))
+    return Source(digest, lambda: ([entry.name for entry in entries], _faces(entries)))
 
 
 def parse_box(text: str, path: Path) -> Box:
@@ -97,7 +99,7 @@ def _digest(entries: list[_Entry]) -> str:
 def _faces(entries: list[_Entry]) -> Iterator[Face]:
     for name, file, (x, y, width, height) in entries:
         subject, series, tilt, pan = _NAME.sub(r"\2 \3 \4 \5", f"{name}.jpg").split()
-        image = decode_jpeg(file.content, file.path)
+        image = decode_image(file.content, file.path)
         rows, columns = image.shape[:2]
         centred_inside = 0 <= x + width / 2 < columns and 0 <= y + height / 2 < rows
         if not centred_inside or min(width, height) < 1 or max(width, height) > max(rows, columns):
@@ -106,7 +108,8 @@ def _faces(entries: list[_Entry]) -> Iterator[Face]:
                 "image. Replace both from the original data set."
             )
         angles = float(pan), float(tilt), np.nan
-        yield Face(name, image, (x, y, width, height), angles, subject, int(series))
+        label = Label(name, name, (x, y, width, height), angles, subject, int(series))
+        yield Face(label, image, photo_hash(file.content))
 
 
 def _downloaded() -> Path:

@@ -8,13 +8,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-import numpy as np
-import simplejpeg
-
 from hpe_jax.errors import HpeError
 
-LARGEST_MEMBER = 64 * 2**20  # bytes of one file inside an archive
-LARGEST_IMAGE = 200 * 10**6  # pixels
+LARGEST_MEMBER = 256 * 2**20  # bytes of one file inside an archive
 
 _Entry = tuple[str, int, Callable[[], bytes]]  # name, size, and how to read it
 
@@ -61,16 +57,3 @@ def read_files(
                 yield path, read()
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise HpeError(f"{source} cannot be unpacked ({error}). Download it again.") from error
-
-
-def decode_jpeg(content: bytes, path: Path) -> np.ndarray:
-    """RGB uint8 pixels. OpenCV and Pillow would fill a damaged stretch with junk, unannounced."""
-    try:
-        height, width, *_ = simplejpeg.decode_jpeg_header(content)
-        if height * width > LARGEST_IMAGE:
-            raise HpeError(f"{path} is over {LARGEST_IMAGE // 10**6} megapixels.")
-        return simplejpeg.decode_jpeg(content, strict=True)
-    except ValueError as error:
-        raise HpeError(
-            f"{path} is damaged or is not a JPEG. Replace it from the original data set."
-        ) from error

@@ -8,7 +8,8 @@ import jax
 import numpy as np
 
 from hpe_jax.datasets import heads
-from hpe_jax.datasets.faces import Face, Source
+from hpe_jax.datasets.faces import Face, Label, Source
+from hpe_jax.datasets.photos import photo_hash
 from hpe_jax.errors import HpeError
 from hpe_jax.geometry.boxes import BOX_SIDE, PATCH_SIDE
 
@@ -23,7 +24,12 @@ def open_source(source: Path | None) -> Source:
             f"The synthetic heads take no --source. Name the data in {source} with --dataset."
         )
     digest = hashlib.sha256(f"{_VERSION} {SEED} {HEADS} {VIEWS}".encode()).hexdigest()
-    return Source(digest, lambda: render_faces(SEED, HEADS, VIEWS))
+    names = [_name(head, view) for head in range(HEADS) for view in range(VIEWS)]
+    return Source(digest, lambda: (names, render_faces(SEED, HEADS, VIEWS)))
+
+
+def _name(head: int, view: int) -> str:
+    return f"head{head:04d}_{view}"
 
 
 def render_faces(seed: int, head_count: int, views: int) -> Iterator[Face]:
@@ -41,5 +47,6 @@ def render_faces(seed: int, head_count: int, views: int) -> Iterator[Face]:
         # JAX draws the next head in the background while this one is stored.
         (angles, images), upcoming = upcoming, start(number + 1)
         for view, image in enumerate(np.asarray(images)):
-            group, box = f"head{number:04d}", (corner, corner, BOX_SIDE, BOX_SIDE)
-            yield Face(f"{group}_{view}", image, box, tuple(angles[view]), group)
+            name, box = _name(number, view), (corner, corner, BOX_SIDE, BOX_SIDE)
+            label = Label(name, name, box, tuple(angles[view]), name.split("_")[0])
+            yield Face(label, image, photo_hash(f"{seed} {name}".encode()))

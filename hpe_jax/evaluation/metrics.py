@@ -16,6 +16,7 @@ class Scored(NamedTuple):
     labels: np.ndarray  # [N, 3]
     angles: np.ndarray  # [N, 3]; NaN where the model gives none
     classes: np.ndarray  # [N, 3]; -1 where it gives none
+    uncertainty: np.ndarray  # [N]; NaN where it gives none
 
     def take(self, rows: np.ndarray) -> "Scored":
         return Scored(*(column[rows] for column in self))
@@ -31,10 +32,14 @@ def snap(degrees: np.ndarray, classes: tuple[int, ...]) -> np.ndarray:
     return np.abs(degrees[:, None] - np.array([classes])).argmin(axis=1)
 
 
+def rotation_errors(scored: Scored, dataset: Dataset) -> np.ndarray:
+    """Degrees between the true and the predicted rotation; NaN where either lacks an angle."""
+    return geodesic(*(to_matrix(a, dataset.euler_order) for a in (scored.labels, scored.angles)))
+
+
 def summarise(scored: Scored, dataset: Dataset, edges: tuple[float, ...]) -> dict[str, Any]:
     """Metric, then angle. Degrees for errors, and per cent for the rest."""
     summary: dict[str, Any] = {"count": len(scored.labels), "mae": {}}
-    all_errors = scored.errors
     for angle, (errors, labels, angles) in _angle_columns(scored).items():
         apart = np.abs(snap(labels, dataset.classes[angle]) - snap(angles, dataset.classes[angle]))
         values = {
@@ -47,11 +52,11 @@ def summarise(scored: Scored, dataset: Dataset, edges: tuple[float, ...]) -> dic
         }
         for metric, value in values.items():
             summary.setdefault(metric, {})[angle] = float(value)
-    if (whole := np.isfinite(all_errors).all(axis=1)).any():
-        matrices = (
-            to_matrix(a[whole], dataset.euler_order) for a in (scored.labels, scored.angles)
-        )
-        summary["geodesic"] = float(geodesic(*matrices).mean())
+    if (whole := np.isfinite(turns := rotation_errors(scored, dataset))).any():
+        summary["geodesic"] = float(turns[whole].mean())
+        if np.isfinite(radii := scored.uncertainty[whole]).all():
+            summary["uncertainty"] = float(np.median(radii))
+            summary["coverage"] = float(100 * np.mean(turns[whole] <= radii))
     for name, (truth, guess, classes) in _class_columns(scored, edges).items():
         summary.setdefault("class_accuracy", {})[name] = float(100 * np.mean(truth == guess))
         summary.setdefault("per_class_accuracy", {})[name] = {

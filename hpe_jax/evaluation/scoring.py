@@ -12,6 +12,6 @@ from hpe_jax.models.model import BATCH, Model, predict
 def score_faces(
     model: Model, faces: Faces, rows: np.ndarray, device: jax.Device, batch_size: int = BATCH
 ) -> Scored:
-    angles, classes = predict(model, faces.patch, device, rows, batch_size)
+    angles, classes, uncertainty, _ = predict(model, faces.patch, device, rows, batch_size)
     angles = reorder(angles, model.spec.euler_order, faces.dataset.euler_order)
-    return Scored(faces.angles[rows], angles, classes)
+    return Scored(faces.angles[rows], angles, classes, uncertainty)

@@ -3,18 +3,48 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpe_jax.errors import require_one_or_more
+from hpe_jax.datasets.catalog import DATASETS
+from hpe_jax.errors import HpeError, require_choice, require_one_or_more
 
 
 @dataclass(frozen=True)
 class Data:
     """The faces, and how they are split."""
 
-    dataset: str = "synthetic"
-    source: Path | None = None
+    dataset: str = "synthetic"  # one, or several with commas between them
+    source: str | Path | None = None  # likewise, for those that have files
+    test_dataset: str | None = None  # in place of a protocol
+    test_source: str | Path | None = None
+    euler_order: str | None = None  # of a CSV
+    angle_unit: str | None = None  # of a CSV
+    check_copies: bool = True
     protocol: str = "holdout"
     folds: tuple[int, ...] = ()  # which to run, from 1; by default all
     fold_count: int = 5  # of protocol kfold
+
+    def __post_init__(self) -> None:
+        pairs = pair_sources(self.dataset, self.source)
+        if self.test_dataset:
+            pairs += pair_sources(self.test_dataset, self.test_source)
+        elif self.test_source:
+            raise HpeError("Name the data in --test_source with --test_dataset.")
+        if (self.euler_order or self.angle_unit) and "csv" not in dict(pairs):
+            raise HpeError("euler_order and angle_unit are for a CSV. Other data sets have theirs.")
+
+
+def pair_sources(datasets: str, sources: str | Path | None) -> list[tuple[str, Path | None]]:
+    """Each data set with its source. The path of a lone one may hold commas."""
+    names = datasets.split(",")
+    for name in names:
+        require_choice("dataset", name, DATASETS)
+    with_files = [name for name in names if name != "synthetic"] or names[:1]
+    paths = str(sources).split(",") if len(with_files) > 1 else [str(sources)]
+    if sources is None:
+        return [(name, None) for name in names]
+    if len(paths) != len(with_files):
+        raise HpeError(f"Give a source for each of {', '.join(with_files)}, with commas between.")
+    places = iter(Path(path).expanduser() if path else None for path in paths)
+    return [(name, next(places, None) if name in with_files else None) for name in names]
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ import jax
 from hpe_jax.experiments.progress import Progress
 from hpe_jax.models.lanes import lanes_for
 from hpe_jax.models.model import Params
+from hpe_jax.training.augment import Block
 from hpe_jax.training.loop import Job, fit
-from hpe_jax.training.step import Block
 
 _GPU_TEAM = 16  # enough for Prima's 15 folds
 

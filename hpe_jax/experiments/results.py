@@ -11,7 +11,7 @@ import numpy as np
 from hpe_jax.datasets.faces import Faces
 from hpe_jax.datasets.protocols import Fold
 from hpe_jax.evaluation.metrics import Scored, confusion_tables, pose_grid, summarise, worst_rows
-from hpe_jax.files import atomic, write_json
+from hpe_jax.files import as_text, atomic, write_json
 from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.geometry.directions import CLASS_NAMES, DIRECTIONS, direction
 from hpe_jax.reports.page import write_report
@@ -63,12 +63,16 @@ def write_results(
     return Result(folder, metrics)
 
 
-def _answers(labels: np.ndarray, angles: np.ndarray, classes: np.ndarray) -> dict[str, Any]:
+def _answers(
+    labels: np.ndarray, angles: np.ndarray, classes: np.ndarray, uncertainty: float
+) -> dict[str, Any]:
     def degrees(value: float) -> float | None:
         return round(float(value), 4) if np.isfinite(value) else None
 
     cells: dict[str, Any] = {angle: degrees(angles[k]) for k, angle in enumerate(ANGLES)}
     cells |= {f"true_{angle}": degrees(labels[k]) for k, angle in enumerate(ANGLES)}
+    if np.isfinite(uncertainty):
+        cells["uncertainty"] = degrees(uncertainty)
     for angle, number in zip(ANGLES, classes, strict=True):
         if number >= 0:
             cells[f"{angle}_class"] = CLASS_NAMES[angle][number]
@@ -81,7 +85,7 @@ def _write_csv(path: Path, lines: list[dict[str, Any]]) -> None:
     with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, list(lines[0]))
         writer.writeheader()
-        writer.writerows(lines)
+        writer.writerows({name: as_text(cell) for name, cell in line.items()} for line in lines)
 
 
 def _thumbnail(patch: np.ndarray) -> str:

@@ -10,24 +10,10 @@ from typing import Any
 import filelock
 from flax.traverse_util import flatten_dict
 
-from hpe_jax.datasets.faces import Faces
-from hpe_jax.datasets.protocols import Fold
 from hpe_jax.errors import HpeError
-from hpe_jax.experiments.configs import Data
 from hpe_jax.files import read_versioned_json, write_json
 
 FORMAT = 1
-
-
-def describe_data(data: Data, faces: Faces, folds: list[Fold]) -> dict[str, Any]:
-    """The data by content and not by path, so that a run goes on after its source has moved."""
-    return {
-        "dataset": data.dataset,
-        "digest": faces.digest,
-        "protocol": data.protocol,
-        "fold_count": data.fold_count if data.protocol == "kfold" else None,
-        "folds": [fold.number for fold in folds],
-    }
 
 
 @contextlib.contextmanager

@@ -4,98 +4,133 @@ import dataclasses
 import logging
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from hpe_jax.datasets import prima
-from hpe_jax.datasets.faces import Faces
-from hpe_jax.datasets.loading import load_faces
 from hpe_jax.datasets.protocols import Fold, make_folds
+from hpe_jax.errors import HpeError
 from hpe_jax.evaluation.metrics import summarise
 from hpe_jax.evaluation.published import published_figures
 from hpe_jax.evaluation.scoring import score_faces
 from hpe_jax.experiments.configs import Data, Placement
 from hpe_jax.experiments.executor import Spread, run_jobs, spread
 from hpe_jax.experiments.results import Result, write_results
-from hpe_jax.experiments.run_folder import claim, describe_data
+from hpe_jax.experiments.run_folder import claim
+from hpe_jax.experiments.splits import Split, filter_faces, split_data
 from hpe_jax.files import read_json, write_json
-from hpe_jax.geometry.crop import convert_colour
+from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.models.backend import find_device, memory_advice
 from hpe_jax.models.lanes import share
 from hpe_jax.models.model import Model, Params
-from hpe_jax.models.saved import load_model, save_model
+from hpe_jax.models.saved import SavedModel, load_model, save_model
+from hpe_jax.models.spec import ModelSpec
+from hpe_jax.training.blocks import make_block
 from hpe_jax.training.loop import Job
-from hpe_jax.training.recipes import Recipe
-from hpe_jax.training.step import Block, Plan, make_task, model_spec
+from hpe_jax.training.recipe import Recipe
+from hpe_jax.training.step import Plan, make_task, model_spec
 
 _CURVE_FACES = 256  # the most faces on each side that a point of the curves scores
 _log = logging.getLogger(__name__)
 
 
-def train(recipe: Recipe, data: Data, placement: Placement) -> Result:
+class _Setup(NamedTuple):
+    recipe: Recipe
+    spec: ModelSpec
+    split: Split
+    start: SavedModel | None
+    device: jax.Device
+    how: Spread
+
+
+def train(
+    recipe: Recipe, data: Data, placement: Placement, start: SavedModel | None = None
+) -> Result:
     """Runs what is left of the folds, so the same call resumes, and writes the run folder."""
     device = find_device(placement.device)
-    faces = load_faces(data.dataset, data.source, recipe.framing)
-    angles = faces.require_angles(recipe.angles)
+    split = split_data(data, recipe.framing)
+    angles = split.training.require_angles(recipe.angles)
+    split = filter_faces(split, *_filter(recipe))
+    if not set(angles) & set(split.testing.labelled_angles):
+        raise HpeError(f"{data.test_dataset} has no labels of {' or '.join(angles)} to test on.")
+    if start and start.model.spec.gives_pose:  # it goes on giving the angles that it knew
+        given = tuple(a for a in ANGLES if a in angles + start.model.spec.angles)
+    elif start and (unknown := set(angles) - set(start.model.spec.angles)):
+        raise HpeError(f"These weights give no {min(unknown)}. Leave out --angles.")
+    else:
+        given = start.model.spec.angles if start and not recipe.per_angle else angles
     recipe = dataclasses.replace(recipe, angles=angles, learning_rate=recipe.rate)
-    folds = make_folds(faces, data.protocol, data.folds, data.fold_count)
-    described = describe_data(data, faces, folds)
-    config = {"command": "train", "data": described, "recipe": dataclasses.asdict(recipe)}
-    label = f"{data.dataset}-{recipe.model}-{recipe.optimizer}-{data.protocol}"
+    spec = model_spec(dataclasses.replace(recipe, angles=given), split.training.dataset.euler_order)
+    how = spread(
+        device, len(split.folds) * len(spec.networks), recipe.batch_size, placement.workers
+    )
+    config = {"command": "train", "data": split.described, "recipe": dataclasses.asdict(recipe)}
+    config |= {"start": {"sha256": start.sha256}} if start else {}
+    label = f"{data.dataset}-{recipe.model}-{recipe.optimizer}-{data.test_dataset or data.protocol}"
 
-    with claim(placement.out, config, label) as folder:
+    with claim(placement.out, config, label.replace(",", "+")) as folder:
+        folds = split.folds
         homes = {
             fold.number: folder / f"fold_{fold.number:02d}" if len(folds) > 1 else folder
             for fold in folds
         }
         if unfinished := [fold for fold in folds if not (homes[fold.number] / "model").exists()]:
-            networks = len(folds) * (len(angles) if recipe.per_angle else 1)
-            how = spread(device, networks, recipe.batch_size, placement.workers)
-            _train_folds(recipe, faces, described, unfinished, homes, device, how)
+            _train_folds(_Setup(recipe, spec, split, start, device, how), unfinished, homes)
         else:
             _log.info("%s is already trained.", folder)
-        tested = []
+        tested, seen = [], 0
         for fold in folds:  # from the saved models, exactly as `evaluate` scores them
-            model = load_model(homes[fold.number] / "model").model
-            tested.append((fold, score_faces(model, faces, fold.test, device)))
+            saved = load_model(homes[fold.number] / "model")
+            tested.append((fold, score_faces(saved.model, split.testing, fold.test, device)))
+            seen += int(np.isin(split.testing.photo_hash[fold.test], saved.photos).sum())
         if len(folds) > 1:
             curves = [curve for home in homes.values() for curve in read_json(home / "curves.json")]
             write_json(folder / "curves.json", curves)
-        extras = {
-            "seen_in_training": sum(int(np.isin(fold.test, fold.train).sum()) for fold in folds),
-            "published": _published(recipe, data, faces, folds),
-        }
-        return write_results(folder, faces, tested, recipe.class_edges, extras)
+        extras = {"seen_in_training": seen, "published": _published(recipe, data, split)}
+        return write_results(
+            folder, split.testing, tested, recipe.class_edges, extras | split.counts
+        )
 
 
-def _train_folds(
-    recipe: Recipe,
-    faces: Faces,
-    described: dict[str, Any],
-    folds: list[Fold],
-    homes: dict[int, Path],
-    device: jax.Device,
-    how: Spread,
-) -> None:
-    spec = model_spec(recipe, faces.dataset.euler_order)
+def _filter(recipe: Recipe) -> tuple[float, tuple[float, ...] | None]:
+    return recipe.min_box, recipe.ranges if recipe.within_ranges else None
+
+
+def _provenance(setup: _Setup, fold: Fold) -> tuple[dict[str, Any], np.ndarray]:
+    """What trained a fold's model. A fine-tuned one inherits its parent's terms and photos."""
+    faces, start = setup.split.training, setup.start
+    about: dict[str, Any] = setup.split.described | {
+        "folds": [fold.number],
+        "faces": len(fold.train),
+    }
+    about |= {"filter": _filter(setup.recipe), "terms": faces.dataset.terms}
+    photos = faces.photo_hash[fold.train]
+    if start is None:
+        return about, photos
+    about["terms"] = " ".join(dict.fromkeys([start.trained_on["terms"], about["terms"]]))
+    about |= {"start": start.sha256, "overlaps": start.trained_on.get("overlaps", [])}
+    return about, np.concatenate([photos, start.photos])
+
+
+def _train_folds(setup: _Setup, folds: list[Fold], homes: dict[int, Path]) -> None:
+    recipe, spec, split, _, device, how = setup
     jobs, places = [], {}
     for fold in folds:
         for network in spec.networks:
-            jobs.append(_job(recipe, faces, fold, network, homes[fold.number], device, how.lanes))
-            places[jobs[-1].name] = fold.number, network
+            jobs.append(_job(setup, fold, network, homes[fold.number]))
+            places[jobs[-1].name] = fold, network
     done: dict[int, dict[str, tuple[Params, dict[str, Any]]]] = {fold.number: {} for fold in folds}
 
     def finished(job: Job, params: Params, curves: dict[str, Any]) -> None:
-        number, network = places[job.name]
-        done[number][network] = params, {"fold": number, "network": network, **curves}
-        if len(done[number]) == len(spec.networks):
-            parts, home = done.pop(number), homes[number]
+        fold, network = places[job.name]
+        done[fold.number][network] = params, {"fold": fold.number, "network": network, **curves}
+        if len(done[fold.number]) == len(spec.networks):
+            parts, home = done.pop(fold.number), homes[fold.number]
             write_json(home / "curves.json", [parts[name][1] for name in spec.networks])
             model = Model(spec, {name: parts[name][0] for name in spec.networks})
-            trained_on = described | {"folds": [number], "terms": faces.dataset.terms}
-            save_model(home / "model", model, trained_on)
+            save_model(home / "model", model, *_provenance(setup, fold))
             shutil.rmtree(home / "checkpoints")
 
     _log.info(
@@ -103,31 +138,23 @@ def _train_folds(
         *(recipe.model, recipe.optimizer, device.platform, len(jobs)),
         *("networks" if len(jobs) > 1 else "network", jobs[0].plan.steps, recipe.batch_size),
     )
-    block = share(Block(convert_colour(faces.patch, spec.crop), faces.angles), device, how.lanes)
+    block = share(make_block(split.training.only(recipe.angles), spec.crop), device, how.lanes)
     with memory_advice("Lower --batch_size, or use --workers=1."):
         run_jobs(jobs, block, device, how, finished)
 
 
-def _job(
-    recipe: Recipe,
-    faces: Faces,
-    fold: Fold,
-    network: str,
-    home: Path,
-    device: jax.Device,
-    lanes: int,
-) -> Job:
-    order = faces.dataset.euler_order
-    spec = model_spec(recipe, order)
+def _job(setup: _Setup, fold: Fold, network: str, home: Path) -> Job:
+    recipe, spec, split, start, device, how = setup
     shuffled = np.random.default_rng(0).permutation
+    half_of_the_test = min(-(-len(fold.test) // 2), _CURVE_FACES)
     samples = {
-        "train": shuffled(fold.train)[:_CURVE_FACES],
-        "test": shuffled(fold.test)[: min(-(-len(fold.test) // 2), _CURVE_FACES)],
+        "train": (split.training, shuffled(fold.train)[:_CURVE_FACES]),
+        "test": (split.testing, shuffled(fold.test)[:half_of_the_test]),
     }
 
     def score(params: Params) -> dict[str, Any]:
         point = {}
-        for side, rows in samples.items():
+        for side, (faces, rows) in samples.items():
             scored = score_faces(Model(spec, {network: params}), faces, rows, device)
             summary = summarise(scored, faces.dataset, recipe.class_edges)
             point[side] = {
@@ -137,20 +164,20 @@ def _job(
 
     return Job(
         f"fold {fold.number}" + f", {network}" * recipe.per_angle,
-        make_task(recipe, order, spec.networks[network], device.platform, lanes),
+        make_task(recipe, spec.euler_order, spec.networks[network], device.platform, how.lanes),
         Plan(float(recipe.rate), recipe.seed, recipe.step_count(len(fold.train))),
         fold.train,
         home / "checkpoints" / network,
         score,
+        start.model.params[network] if start else None,
     )
 
 
-def _published(
-    recipe: Recipe, data: Data, faces: Faces, folds: list[Fold]
-) -> dict[str, Any] | None:
+def _published(recipe: Recipe, data: Data, split: Split) -> dict[str, Any] | None:
     """A paper's figures, only where its data and its whole protocol were run."""
-    every_fold = make_folds(faces, data.protocol, (), data.fold_count)
-    if faces.digest != prima.COMPLETE_DIGEST or len(folds) < len(every_fold):
+    if data.test_dataset or split.training.digest != prima.COMPLETE_DIGEST or split.counts:
         return None
-    classifier = recipe.predicts != "angles" and recipe.class_edges == (-15, 15)
+    if len(split.folds) < len(make_folds(split.training, data.protocol, (), data.fold_count)):
+        return None
+    classifier = recipe.predicts in ("classes", "both") and recipe.class_edges == (-15, 15)
     return published_figures(data.protocol, recipe.model, recipe.optimizer, classifier)

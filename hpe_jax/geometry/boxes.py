@@ -20,31 +20,51 @@ def square(box: Box) -> Box:
     return x + (width - side) / 2, y + (height - side) / 2, side, side
 
 
+def bounding_square(points: np.ndarray) -> Box:
+    """Of points [count, 2]. That of a face's 68 3D landmarks is its standard box."""
+    (x, y), (width, height) = points.min(axis=0), np.ptp(points, axis=0)
+    return square((x, y, width, height))
+
+
+def restyle(box: Box, scale: float, lower: float) -> Box:
+    """The box's square, scaled, with its centre lowered by a share of its side."""
+    x, y, side, _ = square(box)
+    inset = side * (1 - scale) / 2
+    return x + inset, y + inset + lower * side, side * scale, side * scale
+
+
 def central_square(image: np.ndarray) -> Box:
     height, width = image.shape[:2]
     side = min(height, width)
     return (width - side) / 2, (height - side) / 2, side, side
 
 
-def cut_patch(image: np.ndarray, box: Box) -> tuple[np.ndarray, Box]:
+def cut_patch(
+    image: np.ndarray, box: Box, margin: float = PATCH_SIDE / BOX_SIDE, pixels: int = PATCH_SIDE
+) -> tuple[np.ndarray, Box]:
     """The patch around a box, and that box squared and moved to whole pixels of the image.
 
     The image's edge is repeated where the patch leaves it. The box must overlap the image.
     """
     x, y, side, _ = square(box)
-    span = round(side * PATCH_SIDE / BOX_SIDE)
+    span = round(side * margin)
     left, top = round(x + (side - span) / 2), round(y + (side - span) / 2)
     inside = image[max(top, 0) : top + span, max(left, 0) : left + span]
     above, before = max(-top, 0), max(-left, 0)
+    if (step := min(span // 512, *inside.shape[:2])) > 1:  # so that little padding is ever made
+        origin = np.array([left + before, top + above, 0, 0])
+        small = cv2.resize(inside, None, fx=1 / step, fy=1 / step, interpolation=cv2.INTER_AREA)
+        patch, found = cut_patch(small, tuple(((x, y, side, side) - origin) / step), margin, pixels)
+        return patch, tuple(np.multiply(found, step) + origin)
     below, after = span - above - inside.shape[0], span - before - inside.shape[1]
     region = cv2.copyMakeBorder(inside, above, below, before, after, cv2.BORDER_REPLICATE)
-    method = cv2.INTER_AREA if span >= PATCH_SIDE else cv2.INTER_LINEAR
-    patch = cv2.resize(region, (PATCH_SIDE, PATCH_SIDE), interpolation=method)
-    side = span * BOX_SIDE / PATCH_SIDE
+    method = cv2.INTER_AREA if span >= pixels else cv2.INTER_LINEAR
+    patch = cv2.resize(region, (pixels, pixels), interpolation=method)
+    side = span / margin
     return patch, (left + (span - side) / 2, top + (span - side) / 2, side, side)
 
 
-def to_patch(points: np.ndarray, box: Box) -> np.ndarray:
+def to_patch(points: np.ndarray, box: Box | np.ndarray) -> np.ndarray:
     """Image points [..., 2] in the pixels of the patch that `cut_patch` returned with `box`."""
-    x, y, side, _ = box
-    return (points - (x, y)) * BOX_SIDE / side + (PATCH_SIDE - BOX_SIDE) / 2
+    square = np.asarray(box)
+    return (points - square[..., :2]) * BOX_SIDE / square[..., 2:] + (PATCH_SIDE - BOX_SIDE) / 2

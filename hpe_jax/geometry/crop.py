@@ -10,6 +10,7 @@ import numpy as np
 from hpe_jax.geometry.boxes import BOX_SIDE, PATCH_SIDE
 
 SIDE = 64
+GRID = (np.arange(SIDE, dtype=np.float32) + 0.5) / SIDE - 0.5  # pixel centres, in crop sides
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,12 @@ def convert_colour(patches: np.ndarray, crop: Crop) -> np.ndarray:
     return rows.reshape(*patches.shape[:3], crop.channels)
 
 
+def warped_grid(warps: jax.Array) -> list[jax.Array]:
+    """The x and the y [N, SIDE, SIDE] of the place that each pixel shows."""
+    rows = (warps[:, axis].T[..., None, None] for axis in (0, 1))
+    return [across * GRID + down * GRID[:, None] + offset for across, down, offset in rows]
+
+
 def sample(patches: jax.Array, crop: Crop, warps: jax.Array | None = None) -> jax.Array:
     """Float pixels [N, SIDE, SIDE, channels] in 0..255.
 
@@ -47,16 +54,12 @@ def sample(patches: jax.Array, crop: Crop, warps: jax.Array | None = None) -> ja
             return patches[:, start : start + SIDE, start : start + SIDE].astype(jnp.float32)
         warps = jnp.broadcast_to(jnp.eye(2, 3), (count, 2, 3))
 
-    grid = (jnp.arange(SIDE) + 0.5) / SIDE - 0.5
-
-    def locate(row: jax.Array) -> tuple[jax.Array, jax.Array]:
-        across, down, offset = row.T[..., None, None]
-        position = (PATCH_SIDE - 1) / 2 + span * (across * grid + down * grid[:, None] + offset)
-        position = jnp.clip(position, 0, PATCH_SIDE - 1)
+    def locate(place: jax.Array) -> tuple[jax.Array, jax.Array]:
+        position = jnp.clip((PATCH_SIDE - 1) / 2 + span * place, 0, PATCH_SIDE - 1)
         whole = jnp.minimum(position.astype(jnp.int32), PATCH_SIDE - 2)
         return whole, (position - whole)[..., None]
 
-    (x, right), (y, lower) = locate(warps[:, 0]), locate(warps[:, 1])
+    (x, right), (y, lower) = map(locate, warped_grid(warps))
     corner = (jnp.arange(count)[:, None, None] * PATCH_SIDE + y) * PATCH_SIDE + x
     pixels = patches.reshape(-1, channels)
     a, b, c, d = (

@@ -62,6 +62,12 @@ def reorder(angles: Array, order: str, new_order: str) -> Array:
     return xp.where(xp.isnan(angles), xp.nan, converted)
 
 
+def complete(angles: Array, matrix: Array, order: str) -> Array:
+    """The rotations of `angles`, with each missing angle taken from `matrix`."""
+    xp = matrix.__array_namespace__()
+    return to_matrix(xp.where(xp.isnan(angles), to_angles(matrix, order), angles), order)
+
+
 def geodesic(first: Array, second: Array) -> Array:
     """Degrees of the shortest turn between rotation matrices."""
     xp = first.__array_namespace__()

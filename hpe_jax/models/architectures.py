@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 PRECISIONS = ("float32", "bfloat16")  # that every network can run in
+BUNDLED = ("wild", "prima")  # the trained models in hpe_jax/weights
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ from typing import Any
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax import lax
 
 from hpe_jax.models.backend import Backend
 
@@ -34,10 +33,14 @@ _neighbour_sum.defvjp(
 
 
 def response_norm(values: jax.Array, backend: Backend) -> jax.Array:
-    """Local response normalisation across channels: radius 4, bias 1, alpha 0.001/9, beta 0.75."""
+    """Local response normalisation across channels: radius 4, bias 1, alpha 0.001/9, beta 0.75.
+
+    The values come from tanh, so the sum is at most 0.001. Three terms of the series for
+    (1 + sum) ** -0.75 are then off by under 1e-9, which float32 cannot show.
+    """
     squares = jnp.square(values).reshape(-1, values.shape[-1])
-    root = lax.rsqrt(1 + 0.001 / 9 * _neighbour_sum(squares, backend)).reshape(values.shape)
-    return values * root * jnp.sqrt(root)
+    total = 0.001 / 9 * _neighbour_sum(squares, backend).reshape(values.shape)
+    return values * (1 + total * (21 / 32 * total - 0.75))
 
 
 def add_bias(images: jax.Array, bias: jax.Array, backend: Backend) -> jax.Array:

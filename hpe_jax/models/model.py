@@ -10,7 +10,7 @@ import numpy as np
 
 from hpe_jax.errors import DivergedError
 from hpe_jax.geometry.angles import ANGLES, columns
-from hpe_jax.geometry.boxes import PATCH_SIDE
+from hpe_jax.geometry.boxes import BOX_SIDE, PATCH_SIDE
 from hpe_jax.geometry.crop import convert_colour, normalise, sample
 from hpe_jax.models.backend import Backend, choose_backend
 from hpe_jax.models.lanes import PATIENCE, by_rows, in_lanes, lanes_for, placement
@@ -33,12 +33,14 @@ class Model:
 class Predictions(NamedTuple):
     angles: np.ndarray  # [N, 3] in the model's Euler order; NaN where it gives none
     classes: np.ndarray  # [N, 3]; -1 where it gives none
+    uncertainty: np.ndarray  # [N] degrees; NaN where it gives none
+    boxes: np.ndarray  # [N, 4]: the model's own, in the patch's pixels; NaN where it gives none
 
 
 def eval_step(
     spec: ModelSpec, angles: tuple[str, ...], backend: Backend, params: Params, patches: jax.Array
-) -> tuple[jax.Array | None, jax.Array | None]:
-    """One network's degrees and class scores, for patches that are already in its colours."""
+) -> dict[str, jax.Array]:
+    """Those parts of Predictions that one network gives, for patches already in its colours."""
     network = build_network(spec.network, spec.output_count(angles), backend)
 
     @layer_scope("crop")
@@ -52,7 +54,13 @@ def eval_step(
     outputs = decode(spec, angles, jnp.asarray(network.apply({"params": params}, images)))
     if spec.mirror_average:
         outputs = average_mirrored(outputs, angles)
-    return best_degrees(spec, angles, outputs), outputs.classes
+    answers = {"angles": best_degrees(spec, angles, outputs), "classes": outputs.classes}
+    if (pose := outputs.pose) is not None:
+        span = spec.crop.margin * BOX_SIDE
+        centre, side = PATCH_SIDE / 2 + span * pose.box[:, :2], span * jnp.exp(pose.box[:, 2:])
+        answers["boxes"] = jnp.concatenate([centre - side / 2, side, side], axis=1)
+        answers["uncertainty"] = jnp.minimum(jnp.exp(pose.log_radius), 180)
+    return {name: values for name, values in answers.items() if values is not None}
 
 
 _jitted_step = jax.jit(eval_step, static_argnums=(0, 1, 2), compiler_options=PATIENCE)
@@ -86,19 +94,17 @@ def predict(
     rows = np.arange(len(patches)) if rows is None else rows
     spec = model.spec
     steps = {name: compile_network(model, name, device, batch_size) for name in model.params}
-    angles = np.full((len(rows), len(ANGLES)), np.nan, np.float32)
-    classes = np.full(angles.shape, -1)
+    blank = partial(np.full, fill_value=np.nan, dtype=np.float32)
+    shape = len(rows), len(ANGLES)
+    found = Predictions(blank(shape), np.full(shape, -1), blank(len(rows)), blank((len(rows), 4)))
     for start in range(0, len(rows), batch_size):
         wanted = rows[start : start + batch_size]
         batch = convert_colour(patches[np.resize(wanted, batch_size)], spec.crop)
         for name, (step, weights) in steps.items():
-            given = spec.networks[name]
-            degrees, logits = jax.device_get(step(*weights, batch))
-            if any(output is not None and np.isnan(output).any() for output in (degrees, logits)):
-                raise DivergedError("The model's outputs are not numbers: its training diverged.")
-            place = slice(start, start + batch_size), columns(given)
-            if degrees is not None:
-                angles[place] = degrees[: len(wanted)]
-            if logits is not None:
-                classes[place] = logits[: len(wanted)].argmax(-1)
-    return Predictions(angles, classes)
+            for part, values in jax.device_get(step(*weights, batch)).items():
+                if np.isnan(values).any():
+                    raise DivergedError("The model's outputs are not numbers: training diverged.")
+                which = columns(spec.networks[name]) if part in ("angles", "classes") else ...
+                values = values.argmax(axis=-1) if part == "classes" else values
+                getattr(found, part)[start : start + batch_size, which] = values[: len(wanted)]
+    return found

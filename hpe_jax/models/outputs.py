@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from hpe_jax.geometry.angles import MIRROR_SIGNS, columns
+from hpe_jax.geometry.rotations import to_angles
+from hpe_jax.models.pose import Pose, average_poses, decode_pose, mirror_pose
 from hpe_jax.models.spec import ModelSpec
 
 
@@ -16,6 +18,7 @@ class Outputs(NamedTuple):
     degrees: jax.Array | None  # [N, K]; with bins, their mean, which has a gradient
     bins: jax.Array | None  # log probabilities [N, K, bins], spread evenly over the range
     classes: jax.Array | None  # log probabilities [N, K, 3]
+    pose: Pose | None = None
 
 
 def bin_centres(count: int) -> np.ndarray:
@@ -24,6 +27,8 @@ def bin_centres(count: int) -> np.ndarray:
 
 
 def decode(spec: ModelSpec, angles: tuple[str, ...], raw: jax.Array) -> Outputs:
+    if spec.gives_pose:
+        return Outputs(None, None, None, decode_pose(raw))
     if spec.activation != "linear":
         raw = jax.nn.sigmoid(raw) if spec.activation == "sigmoid" else jnp.tanh(raw)
     values = raw.reshape(len(raw), len(angles), -1)
@@ -39,6 +44,9 @@ def decode(spec: ModelSpec, angles: tuple[str, ...], raw: jax.Array) -> Outputs:
 
 def average_mirrored(outputs: Outputs, angles: tuple[str, ...]) -> Outputs:
     """Merges each even row with the next, which holds the same face mirrored."""
+    if outputs.pose is not None:
+        plain, mirrored = (Pose(*(part[start::2] for part in outputs.pose)) for start in (0, 1))
+        return outputs._replace(pose=average_poses(plain, mirror_pose(mirrored)))
     signs = np.array(MIRROR_SIGNS, np.float32)[columns(angles)]
 
     def merge(values: jax.Array) -> jax.Array:
@@ -53,6 +61,8 @@ def average_mirrored(outputs: Outputs, angles: tuple[str, ...]) -> Outputs:
 
 def best_degrees(spec: ModelSpec, angles: tuple[str, ...], outputs: Outputs) -> jax.Array | None:
     """With bins, their median: the answer of least expected absolute error."""
+    if outputs.pose is not None:
+        return to_angles(outputs.pose.rotation, spec.euler_order)[:, np.array(columns(angles))]
     if outputs.bins is None:
         return outputs.degrees
     mass = jnp.exp(outputs.bins)

@@ -1,4 +1,4 @@
-"""The saved-model format: a folder with model.json and weights.safetensors. It holds no code."""
+"""The saved-model format: a folder with a description and weights. It holds no code."""
 
 import dataclasses
 import hashlib
@@ -13,28 +13,32 @@ from flax.traverse_util import flatten_dict, unflatten_dict
 from hpe_jax.errors import HpeError, require_choice
 from hpe_jax.files import atomic, read_versioned_json, write_json
 from hpe_jax.geometry.crop import SIDE, Crop
-from hpe_jax.models.architectures import ARCHITECTURES
+from hpe_jax.models.architectures import ARCHITECTURES, BUNDLED
 from hpe_jax.models.backend import choose_backend
 from hpe_jax.models.model import Model
 from hpe_jax.models.networks import build_network
 from hpe_jax.models.spec import ModelSpec
 
 FORMAT = 1
-DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+DESCRIPTION, WEIGHTS, PHOTOS = "model.json", "weights.safetensors", "trained_photos.npy"
+BUNDLE = Path(__file__).parents[1] / "weights"
+_REMEDY = f"Give the `model` folder that `train` wrote, or one of: {', '.join(BUNDLED)}."
 
 
 class SavedModel(NamedTuple):
     model: Model
     trained_on: dict[str, Any]  # the data, its terms, and the split
     sha256: str  # of the weights file
+    photos: np.ndarray  # a hash of each photo file that trained it
 
 
-def save_model(folder: Path, model: Model, trained_on: dict[str, Any]) -> None:
+def save_model(folder: Path, model: Model, trained_on: dict[str, Any], photos: np.ndarray) -> None:
     arrays = flatten_dict(model.params, sep="/")
     weights = safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()})
     with atomic(folder) as draft:
         draft.mkdir()
         (draft / WEIGHTS).write_bytes(weights)
+        np.save(draft / PHOTOS, np.unique(photos))
         description = {
             "format": FORMAT,
             "spec": dataclasses.asdict(model.spec),
@@ -44,11 +48,13 @@ def save_model(folder: Path, model: Model, trained_on: dict[str, Any]) -> None:
         write_json(draft / DESCRIPTION, description)
 
 
-def load_model(folder: Path) -> SavedModel:
+def load_model(weights: str | Path) -> SavedModel:
+    """A bundled model by its name, or a saved one by its folder."""
+    folder = BUNDLE / weights if weights in BUNDLED else Path(weights).expanduser()
     path = folder / DESCRIPTION
     if not path.is_file():
         inside = sorted([*folder.glob("model"), *folder.glob("fold_*/model")])
-        remedy = f"Try {inside[0]}." if inside else "Give the `model` folder that `train` wrote."
+        remedy = f"Try {inside[0]}." if inside else _REMEDY
         raise HpeError(f"There is no saved model at {folder}. {remedy}")
     description = read_versioned_json(path, FORMAT)
     try:
@@ -62,19 +68,23 @@ def load_model(folder: Path) -> SavedModel:
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise HpeError(f"{path} is damaged ({error!r}). Restore it from a copy.") from error
 
-    weights = (folder / WEIGHTS).read_bytes()
-    if hashlib.sha256(weights).hexdigest() != sha256:
+    content = (folder / WEIGHTS).read_bytes()
+    if hashlib.sha256(content).hexdigest() != sha256:
         raise HpeError(f"{folder / WEIGHTS} does not match its checksum. Restore it from a copy.")
-    arrays = safetensors.numpy.load(weights)
+    arrays = safetensors.numpy.load(content)
     if {name: array.shape for name, array in arrays.items()} != expected:
         raise HpeError(f"The weights in {folder} are not those of the network that {path} names.")
-    return SavedModel(Model(spec, unflatten_dict(arrays, sep="/")), trained_on, sha256)
+    try:
+        photos = np.load(folder / PHOTOS) if (folder / PHOTOS).exists() else np.zeros(0, np.int64)
+    except (ValueError, EOFError) as error:
+        raise HpeError(f"{folder / PHOTOS} is damaged. Restore it from a copy.") from error
+    return SavedModel(Model(spec, unflatten_dict(arrays, sep="/")), trained_on, sha256, photos)
 
 
 def _shapes(spec: ModelSpec) -> dict[str, tuple[int, ...]]:
     image = jax.ShapeDtypeStruct((1, SIDE, SIDE, spec.crop.channels), np.float32)
-    params = {}
+    key, params = jax.ShapeDtypeStruct((2,), np.uint32), {}  # a real key would start JAX
     for name, angles in spec.networks.items():
-        network = build_network(spec.network, spec.output_count(angles), choose_backend("cpu"))
-        params[name] = jax.eval_shape(network.init, jax.random.key(0), image)["params"]
+        network = build_network(spec.network, spec.output_count(angles), choose_backend("gpu"))
+        params[name] = jax.eval_shape(network.init, key, image)["params"]
     return {name: leaf.shape for name, leaf in flatten_dict(params, sep="/").items()}

@@ -6,6 +6,7 @@ import numpy as np
 
 from hpe_jax.geometry.angles import columns
 from hpe_jax.geometry.crop import Crop
+from hpe_jax.models.pose import POSE_OUTPUTS
 
 
 @dataclass(frozen=True)
@@ -37,9 +38,15 @@ class ModelSpec:
 
     @property
     def gives_classes(self) -> bool:
-        return self.predicts != "angles"
+        return self.predicts in ("classes", "both")
+
+    @property
+    def gives_pose(self) -> bool:
+        return self.predicts == "rotation"
 
     def output_count(self, angles: tuple[str, ...]) -> int:
+        if self.gives_pose:
+            return POSE_OUTPUTS
         return len(angles) * (max(self.bins, 1) * self.gives_angles + 3 * self.gives_classes)
 
     def output_scale(self, angles: tuple[str, ...]) -> tuple[np.ndarray, float]:

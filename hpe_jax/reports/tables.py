@@ -12,6 +12,11 @@ _ANGLE_METRICS = {
     "within_15": "within 15 %",
     "within_one_class": "within a class %",
 }
+_COUNTS = {
+    "copies_joined": "Faces with a near-copy in another group, kept on one side with it: {:,}.",
+    "copies_dropped": "Training faces dropped for a near-copy among the test faces: {:,}.",
+    "filtered": "Test faces left out by the recipe's filter: {:,}.",
+}
 _CLASS_TITLES = {"yaw": "pan (yaw)", "pitch": "tilt (pitch)"}
 
 
@@ -60,7 +65,18 @@ def breakdown_table(parts: dict[str, dict[str, Any]], title: str) -> Table:
 def notes(metrics: dict[str, Any]) -> list[str]:
     lines = [f"{metrics['count']:,} faces scored. Errors are in degrees."]
     if "geodesic" in metrics:
-        lines.append(f"The mean error of the whole rotation is {metrics['geodesic']:.2f}.")
+        mean, whole = sum(metrics["mae"].values()) / 3, metrics["geodesic"]
+        lines.append(
+            f"The mean of the MAEs is {mean:.2f}, and the whole rotation's is {whole:.2f}."
+        )
+    if "coverage" in metrics:
+        radius, share = metrics["uncertainty"], metrics["coverage"]
+        lines.append(f"The uncertainty (median {radius:.1f}) holds {share:.1f}% of the true poses.")
+    lines += [text.format(metrics[name]) for name, text in _COUNTS.items() if name in metrics]
+    for name in metrics.get("overlaps", []):
+        lines.append(
+            f"The weights were trained on crops of {name}'s photos: this is no test score."
+        )
     if seen := metrics.get("seen_in_training"):
         lines.append(f"The weights were trained on {seen:,} of these faces: this is no test score.")
     if paper := metrics.get("published"):

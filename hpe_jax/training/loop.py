@@ -13,8 +13,9 @@ import numpy as np
 from hpe_jax.errors import DivergedError
 from hpe_jax.models.lanes import placement
 from hpe_jax.models.model import Params
+from hpe_jax.training.augment import Block
 from hpe_jax.training.checkpoints import restore_checkpoint, save_checkpoint
-from hpe_jax.training.step import Block, Plan, State, Task, initial_state, train_steps
+from hpe_jax.training.step import Plan, State, Task, initial_state, train_steps
 
 MOST_STEPS_A_DISPATCH = 256
 _DISPATCH_SECONDS = 1.0  # long enough to hide the host's work, short enough to answer Ctrl-C
@@ -36,6 +37,7 @@ class Job:
     rows: np.ndarray  # the training faces' rows in the block
     checkpoints: Path
     score: Callable[[Params], dict[str, Any]]  # for the curves alone; it decides nothing
+    start: Params = None  # weights to fine-tune
 
 
 class Report(NamedTuple):
@@ -68,6 +70,8 @@ class _Run:
 
     def __init__(self, job: Job, device: jax.Device) -> None:
         state = initial_state(job.task, job.plan.seed)
+        if job.start is not None:  # a copy, since a step overwrites its state
+            state = state._replace(params=jax.tree.map(np.copy, job.start))
         state = jax.device_put(state, placement(state, device, job.task.backend.lanes))
         curves: dict[str, Any] = {"loss": [], "scores": [], "recent_losses": []}
         restored = restore_checkpoint(job.checkpoints, state) or (state, curves)

@@ -2,12 +2,22 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax import lax
 
+from hpe_jax.geometry.angles import columns
 from hpe_jax.geometry.directions import classify
+from hpe_jax.geometry.rotations import complete, to_matrix
 from hpe_jax.models.layers import layer_scope
 from hpe_jax.models.model import Params
 from hpe_jax.models.outputs import Outputs, bin_centres
-from hpe_jax.training.recipes import Recipe
+from hpe_jax.models.pose import COVERAGE, Pose
+from hpe_jax.models.spec import ModelSpec
+from hpe_jax.training.augment import Targets
+from hpe_jax.training.recipe import Recipe
+
+_GUESS_DEGREES = 120.0
+_RADIUS_WEIGHT = 0.1  # small, so that the uncertainty takes little from the pose
 
 
 def angle_loss(kind: str, errors: jax.Array, known: jax.Array) -> jax.Array:
@@ -33,13 +43,42 @@ def class_loss(classes: jax.Array, truth: jax.Array, known: jax.Array, centre: f
     return cross_entropy(classes, weights * known[..., None])
 
 
+def _length(vectors: jax.Array) -> jax.Array:
+    return jnp.sqrt(jnp.sum(jnp.square(vectors), axis=-1) + 1e-6)  # smooth at zero
+
+
+def pose_loss(recipe: Recipe, pose: Pose, targets: Targets, order: str) -> jax.Array:
+    """Mostly the rotation's error in radians. A missing angle is taken to be the predicted one."""
+    rotation = to_matrix(targets.turn[:, None] * np.float32([0, 0, 1]), order) @ pose.rotation
+    wanted = complete(targets.angles, lax.stop_gradient(rotation), order)
+    error = _length((rotation - wanted).reshape(-1, 9)) / np.sqrt(2)
+    labelled = ~jnp.isnan(targets.angles).all(axis=1)
+    hidden = jnp.isnan(targets.landmarks).any(axis=-1)
+    points = _length(pose.landmarks - jnp.nan_to_num(targets.landmarks)) * ~hidden
+    on_faces = error * labelled + recipe.landmark_weight * points.mean(axis=1)
+    on_faces += recipe.box_weight * _length(pose.box - targets.box)
+    # The pinball loss has its least at a quantile. With no face, the pose is as good as a guess.
+    degrees = jnp.where(targets.has_face, jnp.degrees(lax.stop_gradient(error)), _GUESS_DEGREES)
+    excess = jnp.log(degrees) - pose.log_radius
+    pinball = jnp.maximum(COVERAGE * excess, (COVERAGE - 1) * excess) * labelled
+    return jnp.mean(on_faces * targets.has_face + _RADIUS_WEIGHT * pinball)
+
+
 @layer_scope("loss")
 def total_loss(
-    recipe: Recipe, params: Params, outputs: Outputs, labels: jax.Array, scale: jax.Array
+    recipe: Recipe,
+    spec: ModelSpec,
+    angles: tuple[str, ...],
+    params: Params,
+    outputs: Outputs,
+    targets: Targets,
 ) -> jax.Array:
-    """`labels` are degrees [N, K], and `scale` is the degrees in a unit of each output."""
+    """Of the one network that gives `angles`."""
+    labels, scale = targets.angles[:, columns(angles)], spec.output_scale(angles)[0]
     known, labels = ~jnp.isnan(labels), jnp.nan_to_num(labels)
     loss = jnp.zeros(())
+    if outputs.pose is not None:
+        loss += pose_loss(recipe, outputs.pose, targets, spec.euler_order)
     if outputs.degrees is not None:
         loss += angle_loss(recipe.loss, (outputs.degrees - labels) / scale, known)
     if outputs.bins is not None:

@@ -1,153 +1,10 @@
-"""Recipes: frozen, named training configs. Every field is also a flag of `train`."""
+"""The named recipes, and which one a model, a data set or a saved model brings."""
 
 import dataclasses
-import math
-from dataclasses import dataclass
 from typing import Any
 
-from hpe_jax.errors import HpeError, require_choice, require_within
-from hpe_jax.geometry.angles import ANGLES
-from hpe_jax.models.architectures import ARCHITECTURES, PRECISIONS
-from hpe_jax.training.optimizers import OPTIMIZERS
-
-
-def _setting(default: Any, text: str, *, choices: Any = None, within: Any = None) -> Any:
-    """A field with its help text, and the choices or inclusive bounds of its values."""
-    about = {"help": text, "choices": choices, "within": within}
-    return dataclasses.field(default=default, metadata=about)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The defaults are the `compact` recipe."""
-
-    # The network and its outputs
-    model: str = _setting("compact", "The network, which brings its recipe.", choices=ARCHITECTURES)
-    angles: tuple[str, ...] = _setting(
-        (), "The angles to learn; by default all that the data has.", choices=ANGLES
-    )
-    per_angle: bool = _setting(False, "Train a network for each angle, not one for all.")
-    predicts: str = _setting(
-        "angles",
-        "Degrees, three classes an angle, or both.",
-        choices=("angles", "classes", "both"),
-    )
-    activation: str = _setting(
-        "linear", "Applied to the last layer.", choices=("linear", "sigmoid", "tanh")
-    )
-    ranges: tuple[float, ...] = _setting(
-        (100.0, 100.0, 100.0),
-        "Degrees of yaw, pitch and roll at an output of 1, or in the last bin.",
-        within=(1, 180),
-    )
-    bins: int = _setting(
-        41,
-        "Give each angle as the median of this many bins; with 0, as one output.",
-        within=(0, 1000),
-    )
-    class_edges: tuple[float, ...] = _setting(
-        (-15.0, 15.0), "The centre class's lowest and highest angle.", within=(-180, 180)
-    )
-    mirror_average: bool = _setting(True, "Predict the mean of a face and its mirror image.")
-
-    # The input
-    framing: str = _setting(
-        "box",
-        "Crop about the face's box, or about the image's central square.",
-        choices=("box", "centre"),
-    )
-    margin: float = _setting(1.6, "The crop's side, in sides of the box.", within=(0.5, 2))
-    colour: str = _setting("grey", "The input's channels.", choices=("grey", "bgr"))
-    pixel_scale: float = _setting(1 / 128, "Multiplies pixels less 127.", within=(1e-4, 1))
-
-    # Augmentation: each is drawn uniformly, up to its setting
-    mirror: bool = _setting(True, "Mirror half of the training faces.")
-    zoom: float = _setting(0.3, "Largest change in the log of the crop's side.", within=(0, 1))
-    shift: float = _setting(0.14, "Largest shift, in sides of the crop.", within=(0, 0.5))
-    gamma: float = _setting(1.0, "Largest change in the log of gamma.", within=(0, 2))
-    shading: float = _setting(0.5, "Largest change in brightness at an edge.", within=(0, 0.5))
-    cutout: float = _setting(1.0, "Largest hidden rectangle, in sides of the crop.", within=(0, 1))
-
-    # The loss
-    loss: str = _setting(
-        "l1",
-        "On angles: the mean absolute error, or half the sum of squares.",
-        choices=("l1", "squares"),
-    )
-    bin_weight: float = _setting(0.15, "Of the bins' cross-entropy in the loss.", within=(0, 1e3))
-    bin_blur: float = _setting(0.7, "Sigma, in bins, of the bell about a label.", within=(0.1, 100))
-    class_weight: float = _setting(1.0, "Of the classes' cross-entropy.", within=(0, 1e3))
-    centre_weight: float = _setting(
-        1.0, "Of a face in the centre class, against one in another.", within=(0, 1e3)
-    )
-    l2: float = _setting(0.0, "Adds this times half the kernels' sum of squares.", within=(0, 1e3))
-    dropout: float = _setting(0.0, "The share of values dropped.", within=(0, 0.99))
-
-    # Optimisation
-    optimizer: str = _setting("muon", "The optimiser.", choices=OPTIMIZERS)
-    learning_rate: float | None = _setting(
-        None, "The peak rate; by default the optimiser's own.", within=(0, 1e38)
-    )
-    weight_decay: float = _setting(0.25, "Decoupled decay, for adamw and muon.", within=(0, 1e3))
-    schedule: str = _setting(
-        "triangle",
-        "The rate stays constant, or rises for 5% of the steps and then falls to zero.",
-        choices=("constant", "triangle"),
-    )
-    steps: int | None = _setting(3000, "Batches to train each network on.", within=(1, 10**8))
-    passes: int | None = _setting(
-        None, "Passes over the training faces, in place of steps.", within=(1, 10**6)
-    )
-    batch_size: int = _setting(64, "Faces a step.", within=(1, 65536))
-    init: str = _setting(
-        "fan_in",
-        "Kernels start normal with variance 1/inputs, normal, or cut at two sigma with the "
-        "paper's random biases.",
-        choices=("fan_in", "normal", "paper"),
-    )
-    init_scale: float = _setting(1.0, "Multiplies the initial kernels.", within=(0, 1e3))
-    precision: str = _setting(
-        "float32", "Of the factors in training's matrix products.", choices=PRECISIONS
-    )
-    seed: int = _setting(
-        0, "Decides initial weights, batches and augmentation.", within=(0, 2**31 - 1)
-    )
-
-    def __post_init__(self) -> None:
-        for field in dataclasses.fields(self):
-            value = getattr(self, field.name)
-            for item in value if isinstance(value, tuple) else [value]:
-                _check(field, item)
-        if len(self.ranges) != len(ANGLES):
-            raise HpeError("ranges takes three numbers: yaw, pitch and roll.")
-        if len(self.class_edges) != 2 or self.class_edges[0] > self.class_edges[1]:
-            raise HpeError("class_edges takes two numbers, the lower first, such as -15,15.")
-        low, high = self.class_edges
-        if self.predicts != "angles" and self.mirror_average and low != -high:
-            raise HpeError("Uneven class_edges have no mirror image. Add --nomirror_average.")
-        if self.bins == 1 or (self.bins and self.activation != "linear"):
-            raise HpeError(
-                "Bins need --activation=linear and two or more of them. Or use --bins=0."
-            )
-        if (self.steps is None) == (self.passes is None):
-            raise HpeError("Give either steps or passes.")
-
-    @property
-    def rate(self) -> float:
-        default = OPTIMIZERS[self.optimizer].default_rate
-        return default if self.learning_rate is None else self.learning_rate
-
-    def step_count(self, training_faces: int) -> int:
-        return self.steps or (self.passes or 0) * math.ceil(training_faces / self.batch_size)
-
-
-def _check(field: dataclasses.Field[Any], value: Any) -> None:
-    choices, within = field.metadata["choices"], field.metadata["within"]
-    if choices:
-        require_choice(field.name, value, choices)
-    if within and value is not None:
-        require_within(field.name, value, *within)
-
+from hpe_jax.errors import HpeError, require_choice
+from hpe_jax.training.recipe import Recipe
 
 _AS_PUBLISHED = Recipe(
     per_angle=True,
@@ -165,21 +22,53 @@ _AS_PUBLISHED = Recipe(
     schedule="constant",
 )
 
+_PAPER = dataclasses.replace(
+    _AS_PUBLISHED,
+    model="A",
+    activation="sigmoid",
+    ranges=(90.0, 90.0, 90.0),
+    colour="bgr",
+    pixel_scale=1.0,
+    loss="squares",
+    l2=5e-4,
+    dropout=0.5,
+    steps=20_000,
+    init="paper",
+    init_scale=0.1,
+)
+
+_WILD = Recipe(
+    predicts="rotation",
+    bins=0,
+    margin=1.15,
+    zoom=0.2,
+    shift=0.135,
+    gamma=0.7,
+    shading=0.3,
+    cutout=0.5,
+    turn=50.0,
+    blur=1.5,
+    darkness=1.0,
+    noise=8.0,
+    backgrounds=True,
+    faceless=0.03,
+    steps=8000,
+    weight_decay=0.1,
+)
+
 RECIPES = {
     "compact": Recipe(),
-    "paper": dataclasses.replace(
-        _AS_PUBLISHED,
-        model="A",
-        activation="sigmoid",
-        ranges=(90.0, 90.0, 90.0),
-        colour="bgr",
-        pixel_scale=1.0,
-        loss="squares",
-        l2=5e-4,
-        dropout=0.5,
-        steps=20_000,
-        init="paper",
-        init_scale=0.1,
+    "wild": _WILD,
+    "fine_tune": dataclasses.replace(_WILD, steps=600, learning_rate=0.002),
+    "paper": _PAPER,
+    "paper_aflw": dataclasses.replace(
+        _PAPER,
+        activation="tanh",
+        ranges=(100.0, 45.0, 25.0),
+        min_box=64.0,
+        within_ranges=True,
+        optimizer="rmsprop",
+        steps=30_000,
     ),
     # The report gives no crop size, pixel scale, kernel size or rate: those are our choices.
     "nine_class": dataclasses.replace(
@@ -222,8 +111,26 @@ def make_recipe(name: str | None = None, dataset: str = "", **changes: Any) -> R
     """The named recipe, or else the one that `model` brings, with some fields changed."""
     if name is None:
         model = changes.get("model", "compact")
-        name = model if model in RECIPES else "paper"
+        name = model if model in RECIPES else "paper_aflw" if dataset == "aflw" else "paper"
     require_choice("recipe", name, RECIPES)
+    if changes.get("optimizer") not in (None, RECIPES[name].optimizer):
+        changes = {"learning_rate": None} | changes  # a recipe's rate is for its own optimiser
     if changes.keys() & {"steps", "passes"}:
         changes = {"steps": None, "passes": None} | changes
     return dataclasses.replace(RECIPES[name], **_ON_DATASET.get((name, dataset), {}) | changes)
+
+
+def recipe_for_weights(
+    spec: dict[str, Any], name: str | None = None, dataset: str = "", **changes: Any
+) -> Recipe:
+    """For fine-tuning a saved model, whose spec decides the network, its input and its outputs."""
+    fixed = {key: value for key, value in (spec | spec["crop"]).items() if hasattr(Recipe, key)}
+    fixed["model"], free = spec["network"], ("angles", "mirror_average")
+    for key in sorted(changes.keys() & fixed.keys() - set(free)):
+        if changes[key] != fixed[key]:
+            raise HpeError(f"These weights have {key} {fixed[key]}. Leave out --{key}.")
+    if spec["predicts"] == "rotation":  # it learns from whichever angles the data has
+        name, fixed["angles"] = name or "fine_tune", ()
+    elif name is None and spec["activation"] == "tanh" and spec["predicts"] == "angles":
+        name = "paper_aflw"
+    return make_recipe(name, dataset, **fixed | changes)

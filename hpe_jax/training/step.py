@@ -10,9 +10,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from hpe_jax.geometry.angles import columns
 from hpe_jax.geometry.crop import SIDE, Crop
-from hpe_jax.geometry.rotations import Array
 from hpe_jax.models.backend import Backend, choose_backend
 from hpe_jax.models.lanes import PATIENCE, in_lanes, keep_placement
 from hpe_jax.models.layers import Init, layer_scope
@@ -20,12 +18,12 @@ from hpe_jax.models.model import Params
 from hpe_jax.models.networks import Network, build_network
 from hpe_jax.models.outputs import decode
 from hpe_jax.models.spec import ModelSpec
-from hpe_jax.training.augment import augment, draw
+from hpe_jax.training.augment import Block, Targets, augment, draw
 from hpe_jax.training.losses import total_loss
 from hpe_jax.training.optimizers import OPTIMIZERS
-from hpe_jax.training.recipes import Recipe
+from hpe_jax.training.recipe import Recipe
 
-_INIT, _AUGMENT, _DROPOUT = range(3)  # streams of randomness
+_INIT, _AUGMENT, _DROPOUT, _GRAIN = range(4)  # streams of randomness
 
 
 @dataclass(frozen=True)
@@ -51,13 +49,6 @@ class Plan(NamedTuple):
     rate: float
     seed: int
     steps: int
-
-
-class Block(NamedTuple):
-    """Faces on the device."""
-
-    patches: Array  # uint8, in the model's colours
-    angles: Array
 
 
 class State(NamedTuple):
@@ -106,21 +97,21 @@ def train_step(
     task: Task, plan: Plan, state: State, block: Block, rows: jax.Array
 ) -> tuple[State, jax.Array]:
     """Randomness comes from the seed and the step number alone, so resuming changes nothing."""
-    augment_key, dropout_key = (
-        jax.random.fold_in(_key(plan.seed, stream), state.step) for stream in (_AUGMENT, _DROPOUT)
+    augment_key, dropout_key, grain_key = (
+        jax.random.fold_in(_key(plan.seed, stream), state.step)
+        for stream in (_AUGMENT, _DROPOUT, _GRAIN)
     )
 
-    def batch(rows: jax.Array, draws: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def batch(rows: jax.Array, draws: jax.Array) -> tuple[jax.Array, Targets]:
         faces = (task.backend.settle(a.at[rows].get(mode="promise_in_bounds")) for a in block)
-        return augment(task.recipe, task.spec.crop, draws, *faces)
+        return augment(task.recipe, task.spec.crop, grain_key, draws, Block(*faces))
 
-    images, angles = in_lanes(batch, task.backend.lanes)(rows, draw(augment_key, len(rows)))
-    labels = angles[:, columns(task.angles)]
-    scale = jnp.asarray(task.spec.output_scale(task.angles)[0])
+    images, targets = in_lanes(batch, task.backend.lanes)(rows, draw(augment_key, len(rows)))
 
     def loss_of(params: Params) -> jax.Array:
         raw = jnp.asarray(task.network.apply({"params": params}, images, dropout_key))
-        return total_loss(task.recipe, params, decode(task.spec, task.angles, raw), labels, scale)
+        outputs = decode(task.spec, task.angles, raw)
+        return total_loss(task.recipe, task.spec, task.angles, params, outputs, targets)
 
     loss, gradients = jax.value_and_grad(loss_of)(state.params)
     optimizer = task.optimizer(rate_at(task.recipe.schedule, plan, state.step))

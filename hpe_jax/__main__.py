@@ -1,0 +1,3 @@
+from hpe_jax.cli import main
+
+main()

@@ -1,0 +1,107 @@
+"""What the data sets of photo files share: their digest, and joining labels to photos."""
+
+import collections
+import hashlib
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+
+from hpe_jax.datasets.faces import Face, Label, Source
+from hpe_jax.datasets.sources import read_files
+from hpe_jax.errors import HpeError
+from hpe_jax.geometry.boxes import Box
+from hpe_jax.images import decode_image
+
+KeyOf = Callable[[PurePosixPath], str | None]  # a wanted file's name in the data set, else None
+
+
+class File(NamedTuple):
+    key: str
+    path: Path
+    content: bytes
+
+
+def keyed_files(sources: Iterable[Path], key_of: KeyOf) -> Iterator[File]:
+    for source in sources:
+        for inner, content in read_files(source, lambda path: key_of(path) is not None):
+            yield File(key_of(inner) or "", source / inner, content)
+
+
+def digest_files(files: Iterable[File]) -> str:
+    """Of keys and content alone, so that a folder and its archive agree."""
+    seen: dict[str, tuple[bytes, Path]] = {}
+    for key, path, content in files:
+        digest = hashlib.sha256(content).digest()
+        if seen.setdefault(key, (digest, path))[0] != digest:
+            raise HpeError(f"{seen[key][1]} and {path} differ. Remove one of them.")
+    lines = (key.encode() + digest for key, (digest, _) in sorted(seen.items()))
+    return hashlib.sha256(b"".join(lines)).hexdigest()
+
+
+def photo_hash(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], signed=True)
+
+
+def join(
+    labels: list[Label], photos: Iterable[File], where: Path, **decoding: bool
+) -> Iterator[Face]:
+    """The labelled faces, in the order that their photos come."""
+    waiting = collections.defaultdict(list)
+    for label in labels:
+        waiting[label.photo].append(label)
+    for key, path, content in photos:
+        if key in waiting:
+            image, identity = decode_image(content, path, **decoding), photo_hash(content)
+            for label in waiting.pop(key):
+                face = Face(label, image, identity)
+                _require_fit(label.name, face.box, image, path)
+                yield face
+    if waiting:
+        raise HpeError(
+            f"{where} lacks {len(waiting):,} of the photos that it labels, such as "
+            f"{min(waiting)}. Restore them from the original data set."
+        )
+
+
+def _require_fit(name: str, box: Box, image: np.ndarray, path: Path) -> None:
+    (x, y, width, height), (rows, columns) = box, image.shape[:2]
+    centred_inside = 0 <= x + width / 2 <= columns and 0 <= y + height / 2 <= rows
+    if not (
+        centred_inside and 1 <= min(width, height) <= max(width, height) <= 3 * max(image.shape)
+    ):
+        raise HpeError(
+            f"The box of {name} ({x:g}, {y:g}, {width:g} by {height:g}) does not fit {path}, which "
+            f"is {columns}x{rows}. A box is in pixels: its top left corner, its width and height."
+        )
+
+
+def open_photos(
+    name: str,
+    sources: list[Path],
+    photo_key: KeyOf,
+    label_key: KeyOf,
+    read_labels: Callable[[dict[str, File]], list[Label]],
+    **decoding: bool,
+) -> Source:
+    """A data set whose labels are in files among its photos, and refer to pixels as stored."""
+
+    def read() -> tuple[list[str], Iterator[Face]]:
+        files = {file.key: file for file in keyed_files(sources, label_key)}
+        if not files:
+            raise HpeError(f"{sources[0]} has no label files of {name}. See datasets/{name}.md.")
+        if not (labels := sorted(read_labels(files), key=lambda label: label.name)):
+            raise HpeError(f"{sources[0]} has no usable face.")
+        photos = keyed_files(sources, photo_key)
+        faces = join(labels, photos, sources[0], upright=False, **decoding)
+        return [label.name for label in labels], faces
+
+    every_file = keyed_files(sources, lambda path: photo_key(path) or label_key(path))
+    return Source(digest_files(every_file), read)
+
+
+def require_source(name: str, source: Path | None) -> Path:
+    if source is None:
+        raise HpeError(f"{name} is not downloaded for you. Give its files as a source.")
+    return source

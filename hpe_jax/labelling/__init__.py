@@ -1,0 +1,1 @@
+"""Model-made labels: whole rotations from landmarks, with or without a teacher."""
