@@ -25,7 +25,14 @@ WORK = flags.DEFINE_string("work", None, "For labels and the run; by default run
 INSTALL = flags.DEFINE_bool("install", True, "Replace the model in hpe_jax/weights.")
 TRAINING = {
     "wild": ["--steps=32000", "--batch_size=128", "--weight_decay=0.06"],
-    "prima": ["--steps=6000", "--margin=1.3", "--zoom=0.3", "--gamma=1", "--shading=0.5"],
+    "prima": [
+        "--steps=6000",
+        "--margin=1.5",
+        "--shift=0.18",
+        "--zoom=0.3",
+        "--gamma=1",
+        "--shading=0.5",
+    ],
 }
 
 

@@ -51,13 +51,14 @@ def aflw(tmp_path):
 
 
 def test_aflw(aflw):
-    faces = load_faces("aflw", aflw.parents[1])
+    faces = load_faces("aflw", aflw.parents[1], "standard")
     assert list(faces.name) == ["face39341", "face39342", "face40000"]
     assert faces.group[0] == faces.group[1] != faces.group[2]
     np.testing.assert_allclose(faces.angles[0], [-26.727, -31.246, 14.117], atol=1e-3)
     assert np.isnan(faces.angles[1, 2])
     np.testing.assert_allclose(faces.box[0], [81.1, 105.8, 309.7, 309.7], atol=1)
     np.testing.assert_allclose(faces.landmarks[0, 14], [64, 64], atol=0.2)
+    assert load_faces("aflw", aflw).box[0].tolist() == [62, 64, 348, 348]
     assert np.isfinite(faces.landmarks).sum() == 2 and (faces.patch == 77).all()
 
 

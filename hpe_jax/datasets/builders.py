@@ -41,7 +41,8 @@ class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
     dataset = ""
     VERSION = tfds.core.Version(RECORD_VERSION)
     BUILDER_CONFIGS = (
-        tfds.core.BuilderConfig(name="box", description="Patches about each face's box."),
+        tfds.core.BuilderConfig(name="box", description="Patches about the data set's boxes."),
+        tfds.core.BuilderConfig(name="standard", description="Patches about standard boxes."),
         tfds.core.BuilderConfig(name="centre", description="Patches about each image's centre."),
     )
 
@@ -100,11 +101,9 @@ class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # t
 
     def _record(self, face: Face) -> dict[str, Any]:
         label, image, photo_hash = face
-        if self.builder_config.name == "centre":
-            box = central_square(image)
-        else:
-            box = restyle(face.box, *DATASETS[self.dataset].box_style)
-        patch, box = cut_patch(image, box)
+        standard = restyle(face.box, *DATASETS[self.dataset].box_style)
+        boxes = {"box": face.box, "standard": standard, "centre": central_square(image)}
+        patch, box = cut_patch(image, boxes[self.builder_config.name])
         return {
             "name": label.name,
             "group": label.group,

@@ -42,6 +42,7 @@ DATASETS = {
             "Robust Detection of Salient Facial Features.",
             _every_15(90, 0, 45) | {"pitch": (-90, -60, -30, -15, 0, 15, 30, 60, 90)},
             studio=True,
+            box_style=(1.12, 0.125),  # the median of a wild model's own boxes
         ),
         # Its eyes lie 30% down the box and 39% apart. In the standard box that is 20% and 44%.
         Dataset(

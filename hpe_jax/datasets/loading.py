@@ -37,6 +37,10 @@ def load_faces(
     if name == "csv":
         dataset = dataset._replace(euler_order=euler_order or dataset.euler_order)
         options = {"angle_unit": angle_unit}
+    if framing == "standard" and dataset.box_style == (1, 0):
+        framing = "box"  # the same patches, so they are cached once
+    elif framing != "standard":
+        dataset = dataset._replace(box_style=(1, 0))  # the style that has been applied
     module, function = dataset.opener.split(".")
     opener = getattr(importlib.import_module(f"hpe_jax.datasets.{module}"), function)
     opened: Source = opener(source, **options)

@@ -69,7 +69,8 @@ class _Run:
     """One job's state on the device, and its curves, from the newest checkpoint on."""
 
     def __init__(self, job: Job, device: jax.Device) -> None:
-        state = initial_state(job.task, job.plan.seed)
+        with jax.default_device(device):
+            state = initial_state(job.task, job.plan.seed)
         if job.start is not None:  # a copy, since a step overwrites its state
             state = state._replace(params=jax.tree.map(np.copy, job.start))
         state = jax.device_put(state, placement(state, device, job.task.backend.lanes))

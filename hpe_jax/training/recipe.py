@@ -52,9 +52,9 @@ class Recipe:
 
     # The input
     framing: str = _setting(
-        "box",
-        "Crop about the face's box, or about the image's central square.",
-        choices=("box", "centre"),
+        "standard",
+        "Crop about the face's standard box, the data set's own box, or the image's centre.",
+        choices=("standard", "box", "centre"),
     )
     margin: float = _setting(1.6, "The crop's side, in sides of the box.", within=(0.5, 2))
     colour: str = _setting("grey", "The input's channels.", choices=("grey", "bgr"))

@@ -25,6 +25,7 @@ _AS_PUBLISHED = Recipe(
 _PAPER = dataclasses.replace(
     _AS_PUBLISHED,
     model="A",
+    framing="box",
     activation="sigmoid",
     ranges=(90.0, 90.0, 90.0),
     colour="bgr",
@@ -63,6 +64,7 @@ RECIPES = {
     "paper": _PAPER,
     "paper_aflw": dataclasses.replace(
         _PAPER,
+        framing="standard",
         activation="tanh",
         ranges=(100.0, 45.0, 25.0),
         min_box=64.0,
@@ -102,8 +104,8 @@ _ON_DATASET: dict[tuple[str, str], dict[str, Any]] = {
         "margin": 1.5,
     },
     # Prima's labels lie on a grid, which a sharp bell lets the network learn.
-    ("compact", "prima"): {"bin_blur": 0.3},
-    ("nine_class_compact", "prima"): {"bin_blur": 0.3},
+    ("compact", "prima"): {"bin_blur": 0.3, "framing": "box"},
+    ("nine_class_compact", "prima"): {"bin_blur": 0.3, "framing": "box"},
 }
 
 
