@@ -39,12 +39,15 @@ def _mesh(lanes: int) -> AbstractMesh:
     return AbstractMesh((lanes,), (_AXIS,), (AxisType.Auto,))
 
 
-def in_lanes(function: Callable[..., Any], lanes: int) -> Callable[..., Any]:
-    """Each lane applies the function to its share of the arguments' rows."""
-    if lanes == 1:
-        return function
-    rows, mesh = PartitionSpec(_AXIS), _mesh(lanes)
-    return jax.shard_map(function, mesh=mesh, in_specs=rows, out_specs=rows, check_vma=False)
+def in_lanes(function: Callable[..., Any], lanes: int, common: Any, *batches: Any) -> Any:
+    """Each lane calls the function with all of `common`, and with its own rows of the batches."""
+    if lanes > 1:
+        rows = PartitionSpec(_AXIS)
+        specs = PartitionSpec(), *[rows] * len(batches)
+        function = jax.shard_map(
+            function, mesh=_mesh(lanes), in_specs=specs, out_specs=rows, check_vma=False
+        )
+    return function(common, *batches)
 
 
 def by_feature(features: jax.Array, lanes: int) -> jax.Array:

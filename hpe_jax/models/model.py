@@ -44,13 +44,13 @@ def eval_step(
     network = build_network(spec.network, spec.output_count(angles), backend)
 
     @layer_scope("crop")
-    def crops(patches: jax.Array) -> jax.Array:
+    def crops(_: None, patches: jax.Array) -> jax.Array:
         images = normalise(sample(patches, spec.crop), spec.crop)
         if spec.mirror_average:
             images = jnp.stack([images, images[:, :, ::-1]], axis=1).reshape(-1, *images.shape[1:])
         return images
 
-    images = in_lanes(crops, backend.lanes)(patches)
+    images = in_lanes(crops, backend.lanes, None, patches)
     outputs = decode(spec, angles, jnp.asarray(network.apply({"params": params}, images)))
     if spec.mirror_average:
         outputs = average_mirrored(outputs, angles)

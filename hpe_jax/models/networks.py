@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import flax.linen as nn
 import jax
@@ -23,6 +24,7 @@ from hpe_jax.models.layers import (
     standardise,
 )
 
+Layers = list[tuple[jax.Array, jax.Array]]  # kernels and biases
 Trunk = Callable[[jax.Array, jax.Array | None], jax.Array]  # from images and a key to features
 
 
@@ -31,7 +33,8 @@ def _fold_in(key: jax.Array | None, number: int | jax.Array) -> jax.Array | None
 
 
 def over_images(
-    make_trunk: Callable[[], Trunk],
+    make_trunk: Callable[[Layers], Trunk],
+    layers: Layers,
     images: jax.Array,
     key: jax.Array | None,
     backend: Backend,
@@ -39,8 +42,8 @@ def over_images(
 ) -> jax.Array:
     """Features [N, -1]. Each lane makes the trunk once, and runs it on `chunk` images at a time."""
 
-    def lane(images: jax.Array, keys: jax.Array | None) -> jax.Array:
-        trunk, size = make_trunk(), math.gcd(len(images), chunk or len(images))
+    def lane(layers: Layers, images: jax.Array, keys: jax.Array | None) -> jax.Array:
+        trunk, size = make_trunk(layers), math.gcd(len(images), chunk or len(images))
         if size == len(images):
             features = trunk(images, None if keys is None else keys[0])
         else:
@@ -50,7 +53,7 @@ def over_images(
         return features.reshape(len(images), -1)
 
     keys = None if key is None else jax.random.split(key, len(images))
-    return by_feature(in_lanes(lane, backend.lanes)(images, keys), backend.lanes)
+    return by_feature(in_lanes(lane, backend.lanes, layers, images, keys), backend.lanes)
 
 
 class Network(nn.Module):
@@ -83,19 +86,19 @@ class PooledNetwork(Network):
     @nn.compact
     def blocks(self, images: jax.Array, key: jax.Array | None) -> jax.Array:
         backend, widths = self.backend, (images.shape[-1], *self.layout.channels)
-        weights = {
-            n: Weights(self.start, first=n == 1, name=f"conv{n}")(3, 3, *widths[n - 1 : n + 1])
+        layers = [
+            Weights(self.start, first=n == 1, name=f"conv{n}")(3, 3, *widths[n - 1 : n + 1])
             for n in range(1, len(widths))
-        }
+        ]
 
-        def make_trunk() -> Trunk:
-            convolve = {n: convolution(pair[0], backend, pool=True) for n, pair in weights.items()}
+        def make_trunk(layers: Layers) -> Trunk:
+            ready = [(convolution(kernel, backend, pool=True), bias) for kernel, bias in layers]
 
             def trunk(values: jax.Array, key: jax.Array | None) -> jax.Array:
-                for number, (_, bias) in weights.items():
+                for number, (convolve, bias) in enumerate(ready, 1):
                     # Bias and tanh are increasing, so pooling first gives the same for a quarter.
                     with layer_scope(f"conv{number}"):
-                        values = checkpoint_name(convolve[number](values), POOLED)
+                        values = checkpoint_name(convolve(values), POOLED)
                         values = jnp.tanh(add_bias(values, bias, backend))
                     with layer_scope(f"norm_dropout{number}"):
                         if self.layout.response_norm:
@@ -109,7 +112,7 @@ class PooledNetwork(Network):
             policy = jax.checkpoint_policies.save_only_these_names(POOLED)
             return jax.checkpoint(trunk, policy=policy, prevent_cse=False)
 
-        return over_images(make_trunk, images, key, backend, backend.chunk)
+        return over_images(make_trunk, layers, images, key, backend, backend.chunk)
 
 
 class ResidualNetwork(Network):
@@ -135,13 +138,13 @@ class ResidualNetwork(Network):
             for name in [f"down{stage}"] * (stage > 1) + names:
                 weights[name], inputs = Weights(self.start, name=name)(3, 3, inputs, width), width
 
-        def trunk(images: jax.Array, _: jax.Array | None) -> jax.Array:
-            count, side = len(images), images.shape[1] // 4
+        def trunk(layers: Layers, images: jax.Array, _: jax.Array | None) -> jax.Array:
+            count, side, stem = len(images), images.shape[1] // 4, layers[0]
             with layer_scope("stem"):
                 cells = standardise(images, 4e-3).reshape(count, side, 4, side, -1).swapaxes(2, 3)
                 cells = backend.settle(cells).reshape(count, side, side, -1)
                 values = nn.relu(backend.matmul(cells, stem[0]) + stem[1])
-            for name, (kernel, bias) in weights.items():
+            for name, (kernel, bias) in zip(weights, layers[1:], strict=True):
                 stride = 2 if name.startswith("down") else 1
                 with layer_scope(name):
                     new = standardise(convolution(kernel, backend, stride=stride)(values))
@@ -149,7 +152,8 @@ class ResidualNetwork(Network):
                     values = new if stride == 2 else values + new
             return values
 
-        return over_images(lambda: trunk, images, None, backend, None)
+        layers = [stem, *weights.values()]
+        return over_images(lambda own: partial(trunk, own), layers, images, None, backend, None)
 
 
 def build_network(

@@ -102,11 +102,13 @@ def train_step(
         for stream in (_AUGMENT, _DROPOUT, _GRAIN)
     )
 
-    def batch(rows: jax.Array, draws: jax.Array) -> tuple[jax.Array, Targets]:
+    def batch(common: Any, rows: jax.Array, draws: jax.Array) -> tuple[jax.Array, Targets]:
+        block, grain_key = common
         faces = (task.backend.settle(a.at[rows].get(mode="promise_in_bounds")) for a in block)
         return augment(task.recipe, task.spec.crop, grain_key, draws, Block(*faces))
 
-    images, targets = in_lanes(batch, task.backend.lanes)(rows, draw(augment_key, len(rows)))
+    draws = draw(augment_key, len(rows))
+    images, targets = in_lanes(batch, task.backend.lanes, (block, grain_key), rows, draws)
 
     def loss_of(params: Params) -> jax.Array:
         raw = jnp.asarray(task.network.apply({"params": params}, images, dropout_key))
