@@ -45,9 +45,10 @@ def ours(weights: str) -> System:
     step, _ = compile_network(model, "joint", find_device("cpu"), 1)
 
     def system(face: Face) -> np.ndarray:
-        answers = step(convert_colour(cut_patch(face.image, face.box)[0][None], model.spec.crop))
+        patch = convert_colour(cut_patch(face.image, face.box)[0][None], model.spec.crop)
+        answers = step(patch)
         angles = reorder(np.asarray(answers["angles"]), model.spec.euler_order, "xyz")
-        return np.append(angles, answers["uncertainty"])
+        return np.append(angles, answers["uncertainty"]).astype(float)
 
     return system
 
@@ -69,7 +70,7 @@ def fsanet(folder: Path) -> System:
         crop = cv2.resize(face.image[top : bottom + 1, left : right + 1], (64, 64))
         batch = (crop[None, :, :, ::-1].transpose(0, 3, 1, 2) - np.float32(127.5)) / 128
         angles = np.mean([each.run(None, {"input": batch})[0] for each in networks], axis=0)
-        return np.append(angles, np.nan)
+        return np.append(angles, [np.nan])
 
     return system
 

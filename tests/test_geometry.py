@@ -35,7 +35,7 @@ def test_any_rotation_survives_its_angles(order):
 
 @pytest.mark.parametrize("order", ORDERS)
 def test_the_upright_solution_lets_yaw_pass_90(order):
-    angles = np.array([[110.0, 10, -20], [-135, -30, 5], [20, 40, 60]])
+    angles = np.array([[110.0, 10, -20], [-135, -30, 5], [20, 40, 60], [51, -88, -97]])
     assert to_angles(to_matrix(angles, order), order) == pytest.approx(angles)
     assert to_angles(to_matrix(jnp.array(angles), order), order) == pytest.approx(angles, abs=1e-3)
 

@@ -29,7 +29,7 @@ def to_matrix(angles: Array, order: str) -> Array:
 
 
 def to_angles(matrix: Array, order: str) -> Array:
-    """The more upright of a rotation's two Euler solutions, so yaw may pass 90."""
+    """Of the two Euler solutions the more upright, whose angles are smaller. Yaw may pass 90."""
     xp = matrix.__array_namespace__()
     nose_x, nose_y, nose_z = (matrix[..., row, 2] for row in range(3))
     if order == "xyz":
@@ -45,7 +45,7 @@ def to_angles(matrix: Array, order: str) -> Array:
     roll = xp.atan2(rest[..., 0, 1], rest[..., 0, 0]) * _RADIAN
     one = xp.stack([yaw, pitch, roll], axis=-1)
     other = wrap(xp.stack([other_yaw, other_pitch, roll + 180], axis=-1))
-    tilts = [xp.sum(xp.abs(each[..., 1:]), axis=-1, keepdims=True) for each in (one, other)]
+    tilts = [xp.sum(xp.abs(each), axis=-1, keepdims=True) for each in (one, other)]
     return xp.where(tilts[0] <= tilts[1], one, other)
 
 
