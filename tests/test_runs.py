@@ -74,7 +74,12 @@ def test_a_run_folder(two_folds):
         *(
             f"fold_0{fold}/{name}"
             for fold in (1, 3)
-            for name in ("curves.json", "model/model.json", "model/weights.safetensors")
+            for name in (
+                "curves.json",
+                "model/model.json",
+                "model/weights.safetensors",
+                "model/trained_photos.npy",
+            )
         ),
     }
     metrics = read(two_folds / "metrics.json")
