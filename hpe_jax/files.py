@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import charset_normalizer
+import filelock
 import platformdirs
 
 from hpe_jax.errors import HpeError, NewerFormatError
@@ -29,6 +30,12 @@ def atomic(path: Path) -> Iterator[Path]:
         (staging / path.name).replace(path)
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+
+
+def locked(path: Path) -> filelock.BaseFileLock:
+    """Holds other processes off a place in the cache."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return filelock.FileLock(f"{path}.lock")
 
 
 def write_json(path: Path, record: Any) -> None:

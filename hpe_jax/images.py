@@ -1,17 +1,21 @@
 """From the bytes of an image file to pixels."""
 
 import io
+import re
 import warnings
 from pathlib import Path
 
 import cv2
 import numpy as np
+import PIL.ExifTags
 import PIL.Image
 import simplejpeg
 
 from hpe_jax.errors import HpeError
 
 LARGEST_IMAGE = 150 * 10**6  # pixels
+# What libjpeg says of files that cameras and editors really write, and whose pixels are whole.
+_HARMLESS = re.compile(r"Invalid SOS|JFIF|Adobe|\b\d extraneous|extraneous .* marker 0x(?!d\d)")
 
 
 def decode_image(
@@ -28,8 +32,11 @@ def decode_image(
         with warnings.catch_warnings(action="ignore"), PIL.Image.open(io.BytesIO(content)) as head:
             if head.width * head.height > LARGEST_IMAGE:
                 raise too_large
-        if strict and simplejpeg.is_jpeg(content):  # at an eighth of the size, which is quick
-            simplejpeg.decode_jpeg(content, min_height=1, min_width=1, strict=True)
+            jpeg = strict and simplejpeg.is_jpeg(content)
+            turned = jpeg and upright and head.getexif().get(PIL.ExifTags.Base.Orientation, 1) != 1
+            plain = head.mode in ("RGB", "L") and not turned
+        if jpeg and (pixels := _checked_jpeg(content, whole=plain)) is not None and plain:
+            return pixels
     except PIL.Image.DecompressionBombError as error:
         raise too_large from error
     except (OSError, ValueError) as error:
@@ -38,3 +45,14 @@ def decode_image(
     if (pixels := cv2.imdecode(np.frombuffer(content, np.uint8), flags)) is None:
         raise damaged
     return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+
+
+def _checked_jpeg(content: bytes, whole: bool) -> np.ndarray | None:
+    """Unless wanted whole, at an eighth of the size, which is quick. None for a harmless flaw."""
+    least = 0 if whole else 1
+    try:
+        return simplejpeg.decode_jpeg(content, min_height=least, min_width=least, strict=True)
+    except ValueError as error:
+        if _HARMLESS.search(str(error)):
+            return None
+        raise

@@ -21,7 +21,8 @@ from hpe_jax.geometry.landmarks import LANDMARKS
 from hpe_jax.models.architectures import ARCHITECTURES, Pooled
 from hpe_jax.models.backend import choose_backend, find_device
 from hpe_jax.models.lanes import placement, share
-from hpe_jax.models.model import Model, Params, compile_network
+from hpe_jax.models.model import compile_network
+from hpe_jax.models.spec import Model, Params
 from hpe_jax.training.augment import Block
 from hpe_jax.training.loop import MOST_STEPS_A_DISPATCH
 from hpe_jax.training.recipes import make_recipe

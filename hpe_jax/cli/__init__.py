@@ -4,6 +4,7 @@ import gc
 import importlib
 import importlib.metadata
 import logging
+import os
 import signal
 import sys
 
@@ -13,11 +14,13 @@ from hpe_jax.cli.parsing import describe_flags, parse_flags
 from hpe_jax.errors import HpeError, require_choice
 
 COMMANDS = {
+    "predict": "Poses from photos, folders, videos or a camera",
     "train": "Train and test one configuration under a protocol",
     "evaluate": "Score saved or bundled weights on a data set",
     "calibrate": "Fit a model's uncertainty to your own faces",
     "label": "Fit whole rotations to the landmarks in a CSV",
     "bench": "Measure throughput and latency, and profile layers",
+    "export": "Write a model as ONNX",
 }
 _HELP = {"--help", "-help", "-h", "help"}
 
@@ -36,7 +39,10 @@ def main() -> None:
 def run(arguments: list[str]) -> int:
     """Runs a command line, and returns its exit status."""
     try:
-        _dispatch(arguments)
+        return _dispatch(arguments)
+    except BrokenPipeError:  # as under `head`; Python must not complain of it again as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except (HpeError, OSError) as error:
         print(f"hpe-jax: {error}", file=sys.stderr)
         return 1
@@ -44,10 +50,9 @@ def run(arguments: list[str]) -> int:
         advice = " The same command resumes." if arguments[:1] == ["train"] else ""
         print(f"hpe-jax: stopped.{advice}", file=sys.stderr)
         return 130
-    return 0
 
 
-def _dispatch(arguments: list[str]) -> None:
+def _dispatch(arguments: list[str]) -> int:
     name, *rest = arguments or ["--help"]
     if name == "--version":
         print(importlib.metadata.version("hpe-jax"))
@@ -58,8 +63,10 @@ def _dispatch(arguments: list[str]) -> None:
         require_choice("command", name, COMMANDS)
         command, values = importlib.import_module(f"hpe_jax.cli.{name}"), flags.FlagValues()
         command.define_flags(values)
+        operands = getattr(command, "OPERANDS", "")
         if _HELP.intersection(rest):
-            print(f"Usage: hpe-jax {name} [FLAGS]\n{COMMANDS[name]}.\n\n{describe_flags(values)}")
+            print(f"Usage: hpe-jax {name} {operands}[FLAGS]\n{COMMANDS[name]}.\n")
+            print(describe_flags(values))
         else:
-            parse_flags(name, values, rest)
-            command.run(values)
+            return command.run(values, *parse_flags(name, values, rest, bool(operands))) or 0
+    return 0

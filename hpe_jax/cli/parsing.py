@@ -68,14 +68,18 @@ def given(values: flags.FlagValues, names: Collection[str]) -> dict[str, Any]:
     return {name: values[name].value for name in names if values[name].value is not None}
 
 
-def parse_flags(command: str, values: flags.FlagValues, arguments: list[str]) -> None:
+def parse_flags(
+    command: str, values: flags.FlagValues, arguments: list[str], operands: bool
+) -> list[str]:
+    """Gives the arguments that are not flags, where the command takes such operands."""
     advice = f"See hpe-jax {command} --help."
     try:
         _, *stray = values([command, *_expand_flag_files(arguments, 0)])
     except flags.Error as error:
         raise HpeError(f"{str(error).rstrip('.')}. {advice}") from error
-    if stray:
+    if stray and not operands:
         raise HpeError(f"{stray[0]!r} is not a flag. Write flags as --name=value. {advice}")
+    return stray
 
 
 def _expand_flag_files(arguments: list[str], depth: int) -> Iterator[str]:

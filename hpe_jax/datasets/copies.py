@@ -11,10 +11,9 @@ import logging
 import cv2
 import numpy as np
 import scipy.sparse.csgraph
-from filelock import FileLock
 
 from hpe_jax.datasets.faces import Faces
-from hpe_jax.files import atomic, cache_folder
+from hpe_jax.files import atomic, cache_folder, locked
 
 _VERSION = 1  # raise it when the search changes, and cached results are made anew
 _NEIGHBOURS = 4
@@ -109,8 +108,7 @@ def _copy_pairs(faces: Faces, others: Faces) -> np.ndarray:
         f"{_VERSION} {each.digest}".encode() + each.box.tobytes() for each in (faces, others)
     )
     path = cache_folder() / "copies" / f"{hashlib.sha256(b''.join(content)).hexdigest()[:16]}.npy"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{path}.lock"):
+    with locked(path):
         if not path.exists():
             _log.info("Looking for near-copies, once.")
             with atomic(path) as draft:

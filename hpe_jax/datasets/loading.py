@@ -10,12 +10,11 @@ from typing import Any
 
 import cv2
 import numpy as np
-from filelock import FileLock
 
 from hpe_jax.datasets.catalog import DATASETS, RECORD_VERSION
 from hpe_jax.datasets.faces import COLUMNS, Faces, Source
 from hpe_jax.errors import HpeError, require_choice
-from hpe_jax.files import atomic, cache_folder
+from hpe_jax.files import atomic, cache_folder, locked
 from hpe_jax.geometry.boxes import PATCH_SIDE
 
 _log = logging.getLogger(__name__)
@@ -45,8 +44,7 @@ def load_faces(
     opener = getattr(importlib.import_module(f"hpe_jax.datasets.{module}"), function)
     opened: Source = opener(source, **options)
     folder = cache_folder() / "datasets" / f"{name}-{framing}-{RECORD_VERSION}-{opened.digest[:16]}"
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{folder}.lock"):
+    with locked(folder):
         if not folder.exists():
             _log.info("Preparing %s, once, in %s", name, folder)
             with atomic(folder) as draft:

@@ -11,13 +11,12 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
-from filelock import FileLock
 
 from hpe_jax.datasets.faces import Face, Label, Source
 from hpe_jax.datasets.photos import photo_hash
 from hpe_jax.datasets.sources import read_files
 from hpe_jax.errors import HpeError
-from hpe_jax.files import atomic, cache_folder, decode_text
+from hpe_jax.files import atomic, cache_folder, decode_text, locked
 from hpe_jax.geometry.boxes import Box
 from hpe_jax.images import decode_image
 
@@ -114,8 +113,7 @@ def _faces(entries: list[_Entry]) -> Iterator[Face]:
 
 def _downloaded() -> Path:
     archive = cache_folder() / "downloads" / "prima.tar.gz"
-    archive.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{archive}.lock"):
+    with locked(archive):
         if not archive.exists():
             _download(archive)
     return archive

@@ -20,7 +20,7 @@ def _reraise(error: OSError) -> None:
 
 
 def _read_file(folder: str, name: str) -> bytes:
-    with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123 (Path is 3x slower)
+    with open(f"{folder}/{name}", "rb", buffering=0) as file:  # noqa: PTH123
         return file.read()
 
 

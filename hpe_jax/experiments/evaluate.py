@@ -3,8 +3,6 @@
 import dataclasses
 from pathlib import Path
 
-import numpy as np
-
 from hpe_jax.errors import HpeError, require_one_or_more
 from hpe_jax.evaluation.scoring import score_faces
 from hpe_jax.experiments.configs import Data, Placement
@@ -26,7 +24,7 @@ def evaluate(
     """Scores the test faces of the chosen folds; by default every angle that both sides have."""
     require_one_or_more("batch_size", batch_size)
     device = find_device(placement.device)
-    model, trained_on, sha256, photos = load_model(weights)
+    model, trained_on, sha256, _ = saved = load_model(weights)
     spec, split = model.spec, split_data(data, model.spec.crop.framing)
     if data.protocol != "all" and trained_on["digest"] == split.testing.digest:
         split = filter_faces(split, *trained_on.get("filter", (0, None)))  # as `train` tested it
@@ -41,12 +39,12 @@ def evaluate(
         "angles": angles,
         "weights": {"sha256": sha256, **dataclasses.asdict(spec), "terms": trained_on["terms"]},
     }
-    label = f"evaluate-{data.dataset.replace(',', '+')}-{spec.network}-{data.protocol}"
+    label = f"evaluate-{data.dataset}-{spec.network}-{data.protocol}"
     with claim(placement.out, config, label) as folder:
         size = min(batch_size, len(faces.name))
         with memory_advice("Lower --batch_size."):
             tested = [(fold, score_faces(model, faces, fold.test, device, size)) for fold in folds]
-        seen = sum(int(np.isin(faces.photo_hash[fold.test], photos).sum()) for fold in folds)
+        seen = sum(saved.count_seen(faces.photo_hash[fold.test]) for fold in folds)
         overlaps = sorted(set(trained_on.get("overlaps", [])) & set(data.dataset.split(",")))
         extras = {"seen_in_training": seen, "overlaps": overlaps} | split.counts
         return write_results(folder, faces, tested, spec.class_edges, extras)

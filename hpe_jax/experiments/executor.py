@@ -9,7 +9,7 @@ import jax
 
 from hpe_jax.experiments.progress import Progress
 from hpe_jax.models.lanes import lanes_for
-from hpe_jax.models.model import Params
+from hpe_jax.models.spec import Params
 from hpe_jax.training.augment import Block
 from hpe_jax.training.loop import Job, fit
 

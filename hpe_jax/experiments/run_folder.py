@@ -20,7 +20,8 @@ FORMAT = 1
 def claim(out: Path | None, config: dict[str, Any], label: str) -> Iterator[Path]:
     """Yields a folder that is new or already holds this very config. Any other is refused."""
     text = json.dumps({"format": FORMAT, **config})
-    folder = out or Path("runs", f"{label}-{hashlib.sha256(text.encode()).hexdigest()[:8]}")
+    name = f"{label.replace(',', '+')}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+    folder = out or Path("runs", name)
     path = folder / "config.json"
     if folder.exists() and not path.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
         raise HpeError(f"{folder} exists and is not a run folder. Give --out a new folder.")

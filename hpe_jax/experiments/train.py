@@ -24,9 +24,8 @@ from hpe_jax.files import read_json, write_json
 from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.models.backend import find_device, memory_advice
 from hpe_jax.models.lanes import share
-from hpe_jax.models.model import Model, Params
 from hpe_jax.models.saved import SavedModel, load_model, save_model
-from hpe_jax.models.spec import ModelSpec
+from hpe_jax.models.spec import Model, ModelSpec, Params
 from hpe_jax.training.blocks import make_block
 from hpe_jax.training.loop import Job
 from hpe_jax.training.recipe import Recipe
@@ -70,7 +69,7 @@ def train(
     config |= {"start": {"sha256": start.sha256}} if start else {}
     label = f"{data.dataset}-{recipe.model}-{recipe.optimizer}-{data.test_dataset or data.protocol}"
 
-    with claim(placement.out, config, label.replace(",", "+")) as folder:
+    with claim(placement.out, config, label) as folder:
         folds = split.folds
         homes = {
             fold.number: folder / f"fold_{fold.number:02d}" if len(folds) > 1 else folder
@@ -84,7 +83,7 @@ def train(
         for fold in folds:  # from the saved models, exactly as `evaluate` scores them
             saved = load_model(homes[fold.number] / "model")
             tested.append((fold, score_faces(saved.model, split.testing, fold.test, device)))
-            seen += int(np.isin(split.testing.photo_hash[fold.test], saved.photos).sum())
+            seen += saved.count_seen(split.testing.photo_hash[fold.test])
         if len(folds) > 1:
             curves = [curve for home in homes.values() for curve in read_json(home / "curves.json")]
             write_json(folder / "curves.json", curves)

@@ -4,6 +4,9 @@ A box is x, y, width, height in pixels, from the top left corner. A patch is wha
 and crops are sampled from: the face's square box in its middle, and context around that.
 """
 
+import math
+from collections.abc import Callable
+
 import cv2
 import numpy as np
 
@@ -33,6 +36,27 @@ def restyle(box: Box, scale: float, lower: float) -> Box:
     return x + inset, y + inset + lower * side, side * scale, side * scale
 
 
+def overlaps(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[N, M]: the area that two boxes share, as a share of the smaller."""
+    a, b = boxes[:, None], others[None]
+    ends = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
+    shared = np.maximum(ends - np.maximum(a[..., :2], b[..., :2]), 0).prod(axis=-1)
+    return shared / np.minimum(a[..., 2] * a[..., 3], b[..., 2] * b[..., 3])
+
+
+def touches(boxes: np.ndarray, image: np.ndarray, share: float = 0.1) -> np.ndarray:
+    """Marks the boxes of a sound size that have this share of each side in the image."""
+    rows, columns = image.shape[:2]
+    marks = [
+        2 <= min(width, height) <= max(width, height) <= 8 * max(rows, columns)
+        and min(x + width, columns) - max(x, 0) >= max(share * width, 1)
+        and min(y + height, rows) - max(y, 0) >= max(share * height, 1)
+        and math.isfinite(x + y + width + height)
+        for x, y, width, height in boxes.tolist()  # few, and NumPy is slower for few
+    ]
+    return np.array(marks, bool)
+
+
 def central_square(image: np.ndarray) -> Box:
     height, width = image.shape[:2]
     side = min(height, width)
@@ -40,16 +64,21 @@ def central_square(image: np.ndarray) -> Box:
 
 
 def cut_patch(
-    image: np.ndarray, box: Box, margin: float = PATCH_SIDE / BOX_SIDE, pixels: int = PATCH_SIDE
+    image: np.ndarray,
+    box: Box,
+    margin: float = PATCH_SIDE / BOX_SIDE,
+    pixels: int = PATCH_SIDE,
+    recolour: Callable[[np.ndarray], np.ndarray] = np.asarray,
 ) -> tuple[np.ndarray, Box]:
     """The patch around a box, and that box squared and moved to whole pixels of the image.
 
     The image's edge is repeated where the patch leaves it. The box must overlap the image.
+    `recolour` is given only the part that is needed, before it is resized.
     """
     x, y, side, _ = square(box)
     span = round(side * margin)
     left, top = round(x + (side - span) / 2), round(y + (side - span) / 2)
-    inside = image[max(top, 0) : top + span, max(left, 0) : left + span]
+    inside = recolour(image[max(top, 0) : top + span, max(left, 0) : left + span])
     above, before = max(-top, 0), max(-left, 0)
     if (step := min(span // 512, *inside.shape[:2])) > 1:  # so that little padding is ever made
         origin = np.array([left + before, top + above, 0, 0])

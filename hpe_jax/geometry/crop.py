@@ -1,13 +1,20 @@
 """The one crop function: from patches to a network's input, in training and in use."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
-import jax
-import jax.numpy as jnp
 import numpy as np
+from etils.epy import lazy_imports
 
 from hpe_jax.geometry.boxes import BOX_SIDE, PATCH_SIDE
+from hpe_jax.geometry.rotations import Array
+
+with lazy_imports():  # the estimator starts without JAX
+    import jax
+    import jax.numpy as jnp
 
 SIDE = 64
 GRID = (np.arange(SIDE, dtype=np.float32) + 0.5) / SIDE - 0.5  # pixel centres, in crop sides
@@ -27,24 +34,31 @@ class Crop:
         return 1 if self.colour == "grey" else 3
 
 
+def in_colours(image: np.ndarray, crop: Crop) -> np.ndarray:
+    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY if crop.colour == "grey" else cv2.COLOR_RGB2BGR)
+
+
 def convert_colour(patches: np.ndarray, crop: Crop) -> np.ndarray:
     """RGB patches as uint8 [N, side, side, channels], done once before they go to the device."""
-    code = cv2.COLOR_RGB2GRAY if crop.colour == "grey" else cv2.COLOR_RGB2BGR
-    rows = cv2.cvtColor(patches.reshape(-1, PATCH_SIDE, 3), code)
+    rows = in_colours(patches.reshape(-1, PATCH_SIDE, 3), crop)
     return rows.reshape(*patches.shape[:3], crop.channels)
 
 
-def warped_grid(warps: jax.Array) -> list[jax.Array]:
+def warped_grid(warps: jax.Array, flow: Any = (0, 0)) -> list[jax.Array]:
     """The x and the y [N, SIDE, SIDE] of the place that each pixel shows."""
+    x, y = GRID - flow[0], GRID[:, None] - flow[1]
     rows = (warps[:, axis].T[..., None, None] for axis in (0, 1))
-    return [across * GRID + down * GRID[:, None] + offset for across, down, offset in rows]
+    return [across * x + down * y + offset for across, down, offset in rows]
 
 
-def sample(patches: jax.Array, crop: Crop, warps: jax.Array | None = None) -> jax.Array:
+def sample(
+    patches: jax.Array, crop: Crop, warps: jax.Array | None = None, flow: Any = (0, 0)
+) -> jax.Array:
     """Float pixels [N, SIDE, SIDE, channels] in 0..255.
 
     `warps` [N, 2, 3] take a crop's (x, y, 1) to the place that it shows. Both are measured from
-    the centre in crop sides, with y down.
+    the centre in crop sides, with y down. `flow` [2, N, SIDE, SIDE] then bends the picture: it is
+    how far each pixel has come, across and down.
     """
     count, *_, channels = patches.shape
     span = crop.margin * BOX_SIDE
@@ -59,7 +73,7 @@ def sample(patches: jax.Array, crop: Crop, warps: jax.Array | None = None) -> ja
         whole = jnp.minimum(position.astype(jnp.int32), PATCH_SIDE - 2)
         return whole, (position - whole)[..., None]
 
-    (x, right), (y, lower) = map(locate, warped_grid(warps))
+    (x, right), (y, lower) = map(locate, warped_grid(warps, flow))
     corner = (jnp.arange(count)[:, None, None] * PATCH_SIDE + y) * PATCH_SIDE + x
     pixels = patches.reshape(-1, channels)
     a, b, c, d = (
@@ -71,5 +85,5 @@ def sample(patches: jax.Array, crop: Crop, warps: jax.Array | None = None) -> ja
     return jax.lax.optimization_barrier(top + (bottom - top) * lower)
 
 
-def normalise(pixels: jax.Array, crop: Crop) -> jax.Array:
+def normalise(pixels: Array, crop: Crop) -> Array:
     return (pixels - 127) * crop.pixel_scale

@@ -1,4 +1,4 @@
-"""Euler angles and rotation matrices, for NumPy and JAX arrays alike.
+"""Euler angles and rotation matrices, for NumPy, JAX and ONNX arrays alike.
 
 With x right, y up and z towards the viewer, the two orders are
 `xyz`: R = Rx(-pitch) Ry(-yaw) Rz(-roll), and `yxz`: R = Ry(-yaw) Rx(-pitch) Rz(-roll).
@@ -7,8 +7,14 @@ With x right, y up and z towards the viewer, the two orders are
 import math
 from typing import Any
 
-Array = Any  # NumPy or JAX: results are of the kind given
+import numpy as np
+
+Array = Any  # any with an array namespace: results are of the kind given
+MIRROR = np.float32(np.outer([-1, 1, 1], [-1, 1, 1]))  # multiplies a matrix, cell by cell
 _RADIAN = 180 / math.pi
+# Degrees by which the second Euler solution must be smaller. Near profile, with pitch and roll
+# about 90, neither is upright, and a face is far more often short of profile than past it.
+_CLEARLY = 60
 _ANGLE_ABOUT = {"y": 0, "x": 1, "z": 2}
 _PLANE = {"x": (1, 2), "y": (2, 0), "z": (0, 1)}
 
@@ -29,24 +35,22 @@ def to_matrix(angles: Array, order: str) -> Array:
 
 
 def to_angles(matrix: Array, order: str) -> Array:
-    """Of the two Euler solutions the more upright, whose angles are smaller. Yaw may pass 90."""
+    """Of the two Euler solutions the clearly more upright, if there is one. Yaw may pass 90."""
     xp = matrix.__array_namespace__()
-    nose_x, nose_y, nose_z = (matrix[..., row, 2] for row in range(3))
-    if order == "xyz":
-        yaw = xp.atan2(-nose_x, xp.hypot(nose_y, nose_z)) * _RADIAN
-        pitch = xp.atan2(nose_y, nose_z) * _RADIAN
-        other_yaw, other_pitch = 180 - yaw, pitch + 180
-    else:
-        yaw = xp.atan2(-nose_x, nose_z) * _RADIAN
-        pitch = xp.atan2(nose_y, xp.hypot(nose_x, nose_z)) * _RADIAN
-        other_yaw, other_pitch = yaw + 180, 180 - pitch
+    x, y, z = (matrix[..., row, :] for row in range(3))
+    nose_x, nose_y, nose_z = x[..., 2], y[..., 2], z[..., 2]
     # Roll is whatever turn remains, which stays right at gimbal lock too.
-    rest = to_matrix(xp.stack([yaw, pitch, xp.zeros_like(yaw)], axis=-1), order).mT @ matrix
-    roll = xp.atan2(rest[..., 0, 1], rest[..., 0, 0]) * _RADIAN
-    one = xp.stack([yaw, pitch, roll], axis=-1)
-    other = wrap(xp.stack([other_yaw, other_pitch, roll + 180], axis=-1))
-    tilts = [xp.sum(xp.abs(each), axis=-1, keepdims=True) for each in (one, other)]
-    return xp.where(tilts[0] <= tilts[1], one, other)
+    if order == "xyz":
+        yaw, pitch = xp.atan2(-nose_x, xp.hypot(nose_y, nose_z)), xp.atan2(nose_y, nose_z)
+        depth, signs = xp.sin(pitch)[..., None] * y + xp.cos(pitch)[..., None] * z, (-1, 1, 1)
+    else:
+        yaw, pitch = xp.atan2(-nose_x, nose_z), xp.atan2(nose_y, xp.hypot(nose_x, nose_z))
+        depth, signs = z, (1, -1, 1)
+    rest = xp.cos(yaw)[..., None] * x + xp.sin(yaw)[..., None] * depth
+    one = xp.stack([yaw, pitch, xp.atan2(rest[..., 1], rest[..., 0])], axis=-1) * _RADIAN
+    other = wrap(one * np.float32(signs) + 180)
+    gain = xp.sum(xp.abs(one) - xp.abs(other), axis=-1, keepdims=True)
+    return xp.where(gain > _CLEARLY, other, one)
 
 
 def wrap(degrees: Array) -> Array:

@@ -23,7 +23,8 @@ from hpe_jax.labelling.opentrack import Opentrack
 
 _FEWEST_LANDMARKS = 6
 _WORST_MISFIT = 0.06  # a mean distance, in sides of the box
-_OWN_SIGMA, _TEACHER_SIGMA = 30.0, 2.5  # degrees: the pulls of the CSV's angles and of a teacher
+_OWN_SIGMA, _TEACHER_SIGMA = 30.0, 3.5  # degrees: the pulls of the CSV's angles and of a teacher
+_TEACHER_GAINS = (0.975, 1, 1)  # its yaw overshoots, by 2 degrees near profile
 _log = logging.getLogger(__name__)
 
 
@@ -47,8 +48,8 @@ def label(
     labels, fit = _fit(source, labels, own)
     if network:
         _log.info("Asking the teacher, and fitting again.")
-        taught = to_angles(_teach(network, source, labels, fit.boxes), "xyz")
-        labels, fit = _fit(source, labels, Prior(taught, "xyz", _TEACHER_SIGMA))
+        taught = to_angles(_teach(network, source, labels, fit.boxes), "yxz") * _TEACHER_GAINS
+        labels, fit = _fit(source, labels, Prior(taught, "yxz", _TEACHER_SIGMA))
     _write(out, source, labels, fit)
     return len(labels), len(given) - len(labels)
 

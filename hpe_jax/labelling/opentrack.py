@@ -1,6 +1,6 @@
 """Runs opentrack's head-pose network, from an ONNX file that the user gives."""
 
-import os
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -9,35 +9,25 @@ from scipy.spatial.transform import Rotation
 
 from hpe_jax.errors import HpeError
 from hpe_jax.geometry.boxes import Box, cut_patch
-
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-
-import onnxruntime
+from hpe_jax.geometry.rotations import MIRROR
+from hpe_jax.onnx_sessions import open_session
 
 _SIDE, _MARGIN = 129, 1.1
-_TO_OUR_AXES, _MIRROR = np.outer([1, -1, -1], [1, -1, -1]), np.outer([-1, 1, 1], [-1, 1, 1])
-
-
-def open_network(path: Path, threads: int = 0) -> onnxruntime.InferenceSession:
-    """With no count of threads, ONNX Runtime takes every core."""
-    options, content = onnxruntime.SessionOptions(), path.read_bytes()
-    options.intra_op_num_threads, options.log_severity_level = threads, 3
-    try:
-        return onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
-    except Exception as error:  # its errors share no other base
-        raise HpeError(f"{path} is damaged or is not an ONNX file.") from error
+_TO_OUR_AXES = np.outer([1, -1, -1], [1, -1, -1])
 
 
 class Opentrack:
     def __init__(self, path: Path, threads: int = 0) -> None:
-        self._session = open_network(path, threads)
+        self._session = open_session(path.read_bytes(), path, threads)
         inputs = {each.name: each.shape[1:] for each in self._session.get_inputs()}
         outputs = [each.name for each in self._session.get_outputs()]
         if inputs != {"x": [1, _SIDE, _SIDE]} or "quat" not in outputs:
             raise HpeError(f"{path} is not one of opentrack's head-pose networks.")
 
     def _crop(self, image: np.ndarray, box: Box, margin: float) -> np.ndarray:
-        grey = cv2.cvtColor(cut_patch(image, box, margin, _SIDE)[0], cv2.COLOR_RGB2GRAY)
+        grey, _ = cut_patch(
+            image, box, margin, _SIDE, partial(cv2.cvtColor, code=cv2.COLOR_RGB2GRAY)
+        )
         return grey[None, None] / np.float32(255) - np.float32(0.5)
 
     def _rotation(self, crop: np.ndarray) -> np.ndarray:
@@ -52,5 +42,5 @@ class Opentrack:
         """The mean over two crops and their mirror images."""
         crops = [self._crop(image, box, margin) for margin in (_MARGIN, 1.15 * _MARGIN)]
         views = [self._rotation(crop) for crop in crops]
-        views += [self._rotation(crop[..., ::-1]) * _MIRROR for crop in crops]
+        views += [self._rotation(crop[..., ::-1]) * MIRROR for crop in crops]
         return Rotation.from_matrix(np.stack(views)).mean().as_matrix()

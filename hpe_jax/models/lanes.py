@@ -10,8 +10,9 @@ from typing import Any
 
 import jax
 import numpy as np
-import psutil
 from jax.sharding import AbstractMesh, AxisType, Mesh, NamedSharding, PartitionSpec
+
+from hpe_jax.cores import usable_cores
 
 _AXIS = "lanes"
 _MOST_LANES = 8  # each repeats part of the optimiser's work; further cores help inside operations
@@ -21,9 +22,7 @@ PATIENCE = {"xla_cpu_collective_call_terminate_timeout_seconds": 2**31 - 1}
 
 def open_lanes() -> None:
     """Asks JAX for a CPU device a core. Once JAX has started, its devices stay as they are."""
-    process = psutil.Process()
-    allowed = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else math.inf
-    cores = min(psutil.cpu_count(logical=False) or 1, allowed, _MOST_LANES)
+    cores = min(usable_cores(), _MOST_LANES)
     if jax.config.jax_num_cpu_devices < 0:
         with contextlib.suppress(RuntimeError):
             jax.config.update("jax_num_cpu_devices", 2 ** int(math.log2(cores)))

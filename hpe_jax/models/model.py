@@ -1,6 +1,5 @@
-"""A model, and running it on patches."""
+"""Runs a model on patches, in JAX."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,37 +9,29 @@ import numpy as np
 
 from hpe_jax.errors import DivergedError
 from hpe_jax.geometry.angles import ANGLES, columns
-from hpe_jax.geometry.boxes import BOX_SIDE, PATCH_SIDE
+from hpe_jax.geometry.boxes import PATCH_SIDE
 from hpe_jax.geometry.crop import convert_colour, normalise, sample
 from hpe_jax.models.backend import Backend, choose_backend
 from hpe_jax.models.lanes import PATIENCE, by_rows, in_lanes, lanes_for, placement
 from hpe_jax.models.layers import layer_scope
 from hpe_jax.models.networks import build_network
-from hpe_jax.models.outputs import average_mirrored, best_degrees, decode
-from hpe_jax.models.spec import ModelSpec
+from hpe_jax.models.outputs import read_answers
+from hpe_jax.models.spec import Model, ModelSpec, Params
 
-Params = Any  # a Flax tree of arrays
 BATCH = 64  # the last batch is padded to the same size, so it is compiled once
 _FEW_FACES = 8  # up to here, handling the weights costs about as much as the faces do
-
-
-@dataclass(frozen=True)
-class Model:
-    spec: ModelSpec
-    params: dict[str, Params]  # by network name
 
 
 class Predictions(NamedTuple):
     angles: np.ndarray  # [N, 3] in the model's Euler order; NaN where it gives none
     classes: np.ndarray  # [N, 3]; -1 where it gives none
     uncertainty: np.ndarray  # [N] degrees; NaN where it gives none
-    boxes: np.ndarray  # [N, 4]: the model's own, in the patch's pixels; NaN where it gives none
 
 
 def eval_step(
     spec: ModelSpec, angles: tuple[str, ...], backend: Backend, params: Params, patches: jax.Array
 ) -> dict[str, jax.Array]:
-    """Those parts of Predictions that one network gives, for patches already in its colours."""
+    """One network's answers, for patches already in its colours."""
     network = build_network(spec.network, spec.output_count(angles), backend)
 
     @layer_scope("crop")
@@ -51,16 +42,9 @@ def eval_step(
         return images
 
     images = in_lanes(crops, backend.lanes, None, patches)
-    outputs = decode(spec, angles, jnp.asarray(network.apply({"params": params}, images)))
-    if spec.mirror_average:
-        outputs = average_mirrored(outputs, angles)
-    answers = {"angles": best_degrees(spec, angles, outputs), "classes": outputs.classes}
-    if (pose := outputs.pose) is not None:
-        span = spec.crop.margin * BOX_SIDE
-        centre, side = PATCH_SIDE / 2 + span * pose.box[:, :2], span * jnp.exp(pose.box[:, 2:])
-        answers["boxes"] = jnp.concatenate([centre - side / 2, side, side], axis=1)
-        answers["uncertainty"] = jnp.minimum(jnp.exp(pose.log_radius), 180)
-    return {name: values for name, values in answers.items() if values is not None}
+    raw = network.apply({"params": params}, images)
+    with jax.default_matmul_precision("highest"):  # or a GPU keeps three digits
+        return read_answers(spec, angles, raw)
 
 
 _jitted_step = jax.jit(eval_step, static_argnums=(0, 1, 2), compiler_options=PATIENCE)
@@ -96,7 +80,7 @@ def predict(
     steps = {name: compile_network(model, name, device, batch_size) for name in model.params}
     blank = partial(np.full, fill_value=np.nan, dtype=np.float32)
     shape = len(rows), len(ANGLES)
-    found = Predictions(blank(shape), np.full(shape, -1), blank(len(rows)), blank((len(rows), 4)))
+    found = Predictions(blank(shape), np.full(shape, -1), blank(len(rows)))
     for start in range(0, len(rows), batch_size):
         wanted = rows[start : start + batch_size]
         batch = convert_colour(patches[np.resize(wanted, batch_size)], spec.crop)
@@ -104,6 +88,8 @@ def predict(
             for part, values in jax.device_get(step(*weights, batch)).items():
                 if np.isnan(values).any():
                     raise DivergedError("The model's outputs are not numbers: training diverged.")
+                if part not in Predictions._fields:
+                    continue
                 which = columns(spec.networks[name]) if part in ("angles", "classes") else ...
                 values = values.argmax(axis=-1) if part == "classes" else values
                 getattr(found, part)[start : start + batch_size, which] = values[: len(wanted)]

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 
-from hpe_jax.models.architectures import ARCHITECTURES, Pooled, Residual
+from hpe_jax.models.architectures import ARCHITECTURES, Pooled, Residual, kernel_shapes
 from hpe_jax.models.backend import Backend
 from hpe_jax.models.convolution import POOLED, convolution
 from hpe_jax.models.lanes import by_feature, in_lanes
@@ -30,6 +30,13 @@ Trunk = Callable[[jax.Array, jax.Array | None], jax.Array]  # from images and a 
 
 def _fold_in(key: jax.Array | None, number: int | jax.Array) -> jax.Array | None:
     return None if key is None else jax.random.fold_in(key, number)
+
+
+def _trunk_shapes(layout: Pooled | Residual, images: jax.Array) -> dict[str, tuple[int, ...]]:
+    shapes = kernel_shapes(layout, images.shape[1], images.shape[3], outputs=0)
+    return {
+        name: shape for name, shape in shapes.items() if not name.startswith(("dense", "output"))
+    }
 
 
 def over_images(
@@ -85,10 +92,10 @@ class PooledNetwork(Network):
 
     @nn.compact
     def blocks(self, images: jax.Array, key: jax.Array | None) -> jax.Array:
-        backend, widths = self.backend, (images.shape[-1], *self.layout.channels)
+        backend = self.backend
         layers = [
-            Weights(self.start, first=n == 1, name=f"conv{n}")(3, 3, *widths[n - 1 : n + 1])
-            for n in range(1, len(widths))
+            Weights(self.start, first=name == "conv1", name=name)(*shape)
+            for name, shape in _trunk_shapes(self.layout, images).items()
         ]
 
         def make_trunk(layers: Layers) -> Trunk:
@@ -123,20 +130,15 @@ class ResidualNetwork(Network):
     @nn.compact
     def __call__(self, images: jax.Array, key: jax.Array | None = None) -> jax.Array:
         values = dropout(self.stages(images), self.dropout, key, self.backend)
-        kernel, bias = Weights(self.start, name="dense1")(values.shape[-1], self.layout.hidden)
+        kernel, bias = Weights(self.start, name="dense1")(values.shape[-1], *self.layout.hidden)
         with layer_scope("dense1"):
             values = nn.relu(standardise(self.backend.matmul(values, kernel)) + bias)
         return self.dense(values, self.outputs, "output", gain=0.1)
 
     @nn.compact
     def stages(self, images: jax.Array) -> jax.Array:
-        backend, layout = self.backend, self.layout
-        stem = Weights(self.start, name="stem")(16 * images.shape[-1], layout.channels[0])
-        weights, inputs = {}, layout.channels[0]
-        for stage, (width, depth) in enumerate(zip(layout.channels, layout.depths, strict=True), 1):
-            names = [f"conv{stage}_{number}" for number in range(1, depth + 1)]
-            for name in [f"down{stage}"] * (stage > 1) + names:
-                weights[name], inputs = Weights(self.start, name=name)(3, 3, inputs, width), width
+        backend, shapes = self.backend, _trunk_shapes(self.layout, images)
+        layers = [Weights(self.start, name=name)(*shape) for name, shape in shapes.items()]
 
         def trunk(layers: Layers, images: jax.Array, _: jax.Array | None) -> jax.Array:
             count, side, stem = len(images), images.shape[1] // 4, layers[0]
@@ -144,7 +146,7 @@ class ResidualNetwork(Network):
                 cells = standardise(images, 4e-3).reshape(count, side, 4, side, -1).swapaxes(2, 3)
                 cells = backend.settle(cells).reshape(count, side, side, -1)
                 values = nn.relu(backend.matmul(cells, stem[0]) + stem[1])
-            for name, (kernel, bias) in zip(weights, layers[1:], strict=True):
+            for name, (kernel, bias) in list(zip(shapes, layers, strict=True))[1:]:
                 stride = 2 if name.startswith("down") else 1
                 with layer_scope(name):
                     new = standardise(convolution(kernel, backend, stride=stride)(values))
@@ -152,7 +154,6 @@ class ResidualNetwork(Network):
                     values = new if stride == 2 else values + new
             return values
 
-        layers = [stem, *weights.values()]
         return over_images(lambda own: partial(trunk, own), layers, images, None, backend, None)
 
 

@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from hpe_jax.geometry.landmarks import LANDMARKS, MIRRORED
+from hpe_jax.geometry.rotations import Array
 
 POSE_OUTPUTS = 10 + 2 * LANDMARKS
 RADIUS_OUTPUT = 9  # the uncertainty's logarithm, so calibrating adds to its bias
@@ -16,25 +15,26 @@ COVERAGE = 0.9  # the share of true poses that lie within the uncertainty
 class Pose(NamedTuple):
     """Places are in sides of the crop, from its centre, with y down."""
 
-    rotation: jax.Array  # [N, 3, 3]
-    box: jax.Array  # [N, 3]: the centre, and the logarithm of the side
-    log_radius: jax.Array  # [N], of degrees
-    landmarks: jax.Array  # [N, 21, 2]; they only help training
+    rotation: Array  # [N, 3, 3]
+    box: Array  # [N, 3]: the centre, and the logarithm of the side
+    log_radius: Array  # [N], of degrees
+    landmarks: Array  # [N, 21, 2]; they only help training
 
 
-def _unit(vectors: jax.Array) -> jax.Array:
-    return vectors * jax.lax.rsqrt(jnp.sum(jnp.square(vectors), axis=-1, keepdims=True) + 1e-12)
+def _unit(vectors: Array) -> Array:
+    xp = vectors.__array_namespace__()
+    return vectors / xp.sqrt(xp.sum(vectors * vectors, axis=-1, keepdims=True) + 1e-12)
 
 
-def nearest_rotation(right: jax.Array, up: jax.Array) -> jax.Array:
+def nearest_rotation(right: Array, up: Array) -> Array:
     """From the head's x and y axes [..., 3], which are made square by moving both alike."""
-    right, up = _unit(right), _unit(up)
+    xp, right, up = right.__array_namespace__(), _unit(right), _unit(up)
     between, across = _unit(right + up) * 0.5**0.5, _unit(right - up) * 0.5**0.5
     right, up = between + across, between - across
-    return jnp.stack([right, up, jnp.cross(right, up)], axis=-1)
+    return xp.stack([right, up, xp.linalg.cross(right, up)], axis=-1)
 
 
-def decode_pose(raw: jax.Array) -> Pose:
+def decode_pose(raw: Array) -> Pose:
     """Zeros are a frontal face in the middle."""
     axes = raw[:, :6] + np.float32([1, 0, 0, 0, 1, 0])
     return Pose(
@@ -45,16 +45,8 @@ def decode_pose(raw: jax.Array) -> Pose:
     )
 
 
-def mirror_pose(pose: Pose) -> Pose:
-    flip = np.float32([-1, 1, 1])
-    return Pose(
-        pose.rotation * np.outer(flip, flip),
-        pose.box * flip,
-        pose.log_radius,
-        pose.landmarks[:, np.array(MIRRORED)] * flip[:2],
-    )
-
-
-def average_poses(one: Pose, other: Pose) -> Pose:
-    mean = jax.tree.map(lambda a, b: (a + b) / 2, one, other)
-    return mean._replace(rotation=nearest_rotation(mean.rotation[..., 0], mean.rotation[..., 1]))
+def mirror_raw(raw: Array) -> Array:
+    """The raw outputs that the mirrored face should give."""
+    points = 10 + 2 * np.array(MIRRORED)[:, None] + (0, 1)
+    signs = [1, -1, -1, -1, 1, 1, -1, 1, 1, 1, *(-1, 1) * LANDMARKS]
+    return raw[:, np.append(np.arange(10), points)] * np.float32(signs)

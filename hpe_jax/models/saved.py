@@ -2,22 +2,22 @@
 
 import dataclasses
 import hashlib
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import safetensors.numpy
-from flax.traverse_util import flatten_dict, unflatten_dict
+from etils.epy import lazy_imports
 
 from hpe_jax.errors import HpeError, require_choice
 from hpe_jax.files import atomic, read_versioned_json, write_json
 from hpe_jax.geometry.crop import SIDE, Crop
-from hpe_jax.models.architectures import ARCHITECTURES, BUNDLED
-from hpe_jax.models.backend import choose_backend
-from hpe_jax.models.model import Model
-from hpe_jax.models.networks import build_network
-from hpe_jax.models.spec import ModelSpec
+from hpe_jax.models.architectures import ARCHITECTURES, BUNDLED, kernel_shapes
+from hpe_jax.models.spec import Model, ModelSpec
+
+with lazy_imports():
+    from flax import traverse_util
 
 FORMAT = 1
 DESCRIPTION, WEIGHTS, PHOTOS = "model.json", "weights.safetensors", "trained_photos.npy"
@@ -31,9 +31,12 @@ class SavedModel(NamedTuple):
     sha256: str  # of the weights file
     photos: np.ndarray  # a hash of each photo file that trained it
 
+    def count_seen(self, photos: np.ndarray) -> int:
+        return int(np.isin(photos, self.photos).sum())
+
 
 def save_model(folder: Path, model: Model, trained_on: dict[str, Any], photos: np.ndarray) -> None:
-    arrays = flatten_dict(model.params, sep="/")
+    arrays = traverse_util.flatten_dict(model.params, sep="/")
     weights = safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()})
     with atomic(folder) as draft:
         draft.mkdir()
@@ -75,16 +78,26 @@ def load_model(weights: str | Path) -> SavedModel:
     if {name: array.shape for name, array in arrays.items()} != expected:
         raise HpeError(f"The weights in {folder} are not those of the network that {path} names.")
     try:
-        photos = np.load(folder / PHOTOS) if (folder / PHOTOS).exists() else np.zeros(0, np.int64)
-    except (ValueError, EOFError) as error:
-        raise HpeError(f"{folder / PHOTOS} is damaged. Restore it from a copy.") from error
-    return SavedModel(Model(spec, unflatten_dict(arrays, sep="/")), trained_on, sha256, photos)
+        photos = np.load(folder / PHOTOS)
+    except (FileNotFoundError, ValueError, EOFError) as error:
+        raise HpeError(f"{folder / PHOTOS} is lost or damaged. Restore it from a copy.") from error
+    return SavedModel(Model(spec, _nest(arrays)), trained_on, sha256, photos)
 
 
 def _shapes(spec: ModelSpec) -> dict[str, tuple[int, ...]]:
-    image = jax.ShapeDtypeStruct((1, SIDE, SIDE, spec.crop.channels), np.float32)
-    key, params = jax.ShapeDtypeStruct((2,), np.uint32), {}  # a real key would start JAX
-    for name, angles in spec.networks.items():
-        network = build_network(spec.network, spec.output_count(angles), choose_backend("gpu"))
-        params[name] = jax.eval_shape(network.init, key, image)["params"]
-    return {name: leaf.shape for name, leaf in flatten_dict(params, sep="/").items()}
+    shapes: dict[str, tuple[int, ...]] = {}
+    layout = ARCHITECTURES[spec.network]
+    for network, angles in spec.networks.items():
+        kernels = kernel_shapes(layout, SIDE, spec.crop.channels, spec.output_count(angles))
+        for layer, shape in kernels.items():
+            shapes |= {f"{network}/{layer}/kernel": shape, f"{network}/{layer}/bias": shape[-1:]}
+    return shapes
+
+
+def _nest(arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """As float32, whatever is stored. Flax would nest them too, but takes a second to import."""
+    tree: dict[str, Any] = {}
+    for name, array in arrays.items():
+        *path, leaf = name.split("/")
+        reduce(lambda node, key: node.setdefault(key, {}), path, tree)[leaf] = array.astype("f")
+    return tree

@@ -1,12 +1,15 @@
-"""What a model takes in, which networks it has, and what kind of outputs they give."""
+"""A model: what it takes in, which networks it has, and what kind of outputs they give."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from hpe_jax.geometry.angles import columns
 from hpe_jax.geometry.crop import Crop
 from hpe_jax.models.pose import POSE_OUTPUTS
+
+Params = Any  # a Flax tree of arrays
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,11 @@ class ModelSpec:
     def gives_pose(self) -> bool:
         return self.predicts == "rotation"
 
+    @property
+    def answer_order(self) -> str:
+        """Of the angles that users get. Another order would spill them into a missing angle."""
+        return "xyz" if len(self.angles) == 3 else self.euler_order
+
     def output_count(self, angles: tuple[str, ...]) -> int:
         if self.gives_pose:
             return POSE_OUTPUTS
@@ -53,3 +61,9 @@ class ModelSpec:
         """Degrees per unit of activated output, and the output that means zero degrees."""
         ranges = np.array(self.ranges, np.float32)[columns(angles)]
         return (2 * ranges, 0.5) if self.activation == "sigmoid" else (ranges, 0.0)
+
+
+@dataclass(frozen=True)
+class Model:
+    spec: ModelSpec
+    params: dict[str, Params]  # by network name

@@ -1,6 +1,6 @@
 """Random changes to training faces, made on the device. A setting of zero costs nothing."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,11 +9,13 @@ import numpy as np
 from hpe_jax.geometry.angles import MIRROR_SIGNS
 from hpe_jax.geometry.crop import GRID, SIDE, Crop, normalise, sample, warped_grid
 from hpe_jax.geometry.landmarks import MIRRORED
-from hpe_jax.geometry.rotations import Array
+from hpe_jax.geometry.rotations import Array, to_matrix
 from hpe_jax.models.layers import layer_scope
+from hpe_jax.models.spec import ModelSpec
 from hpe_jax.training.recipe import Recipe
+from hpe_jax.training.tilting import tilt
 
-_DRAWS = {"warp": 5, "light": 3, "cutout": 5, "background": 8, "faceless": 3, "quality": 3}
+_DRAWS = {"warp": 7, "light": 3, "cutout": 5, "background": 8, "faceless": 3, "quality": 4}
 _ACROSS, _DOWN = 2 * GRID[None, None, :, None], 2 * GRID[None, :, None, None]  # -1 to 1
 
 
@@ -30,7 +32,8 @@ class Targets(NamedTuple):
     """What holds for the changed faces. Places are as in Pose."""
 
     angles: jax.Array  # before the turn, which would mix a missing angle into the others
-    turn: jax.Array  # degrees anticlockwise
+    turn: jax.Array  # [N, 3, 3]: takes the rotation of those angles to the one that is shown
+    mirrored: jax.Array
     box: jax.Array
     landmarks: jax.Array
     has_face: jax.Array
@@ -43,20 +46,26 @@ def draw(key: jax.Array, count: int) -> jax.Array:
 
 @layer_scope("augmentation")
 def augment(
-    recipe: Recipe, crop: Crop, key: jax.Array, draws: jax.Array, faces: Block
+    recipe: Recipe, spec: ModelSpec, key: jax.Array, draws: jax.Array, faces: Block
 ) -> tuple[jax.Array, Targets]:
     """The network's input, and its targets. The key draws the grain that all faces share."""
     parts = jnp.split(draws.T, np.cumsum(list(_DRAWS.values()))[:-1])
-    random = dict(zip(_DRAWS, parts, strict=True))
+    crop, random = spec.crop, dict(zip(_DRAWS, parts, strict=True))
     warps, targets = _geometry(recipe, crop, random["warp"], faces)
+    flow: Any = (0, 0)
+    if recipe.tilt:
+        rotations = targets.turn @ to_matrix(targets.angles, spec.euler_order)
+        degrees = recipe.tilt * (random["warp"][5:] * jnp.abs(random["warp"][5:])).T
+        flow, tilts, landmarks = tilt(degrees, rotations, targets.box, targets.landmarks)
+        targets = targets._replace(turn=tilts @ targets.turn, landmarks=landmarks)
     # Half of the faceless pictures are close-ups of anything in the patch; the rest are background.
     chance, kind, size = random["faceless"]
     faceless = (chance + 1) / 2 < recipe.faceless
     if recipe.faceless:
         close_up = warps * jnp.stack([0.2 + 0.1 * size] * 2 + [4 + 0 * size], axis=-1)[:, None]
         warps = jnp.where((faceless & (kind < 0))[:, None, None], close_up, warps)
-    moved = recipe.mirror or recipe.zoom or recipe.shift or recipe.turn or recipe.faceless
-    pixels = sample(faces.patches, crop, warps if moved else None)
+    moves = recipe.mirror, recipe.zoom, recipe.shift, recipe.turn, recipe.tilt, recipe.faceless
+    pixels = sample(faces.patches, crop, warps if any(moves) else None, flow)
 
     random = {name: values[..., None, None, None] for name, values in random.items()}
     if recipe.backgrounds or recipe.faceless:
@@ -88,7 +97,8 @@ def _geometry(
     centre = into_crop(jnp.zeros_like(shift)[:, None])[:, 0]
     return warps, Targets(
         jnp.where(mirrored[:, None], faces.angles * np.float32([MIRROR_SIGNS]), faces.angles),
-        turn,
+        to_matrix(turn[:, None] * np.float32([0, 0, -1]), "xyz"),
+        mirrored,
         jnp.column_stack([centre, -zoom - np.log(crop.margin)]),
         into_crop(jnp.where(mirrored[:, None, None], swapped, faces.landmarks)),
         jnp.ones_like(mirrored),
@@ -110,7 +120,7 @@ def _photo_mask(warps: jax.Array, photo: jax.Array, random: jax.Array) -> jax.Ar
 def _backgrounds(pixels: jax.Array, random: jax.Array) -> jax.Array:
     """Another picture with its corners brought to the middle, streaks of it, or one shade."""
     kind, brightness, direction = random
-    other = jax.lax.optimization_barrier(jnp.roll(pixels, (1, SIDE // 2, SIDE // 2), (0, 1, 2)))
+    other = jax.lax.optimization_barrier(jnp.roll(pixels, (2, SIDE // 2, SIDE // 2), (0, 1, 2)))
     other = jax.lax.optimization_barrier(other.swapaxes(1, 2))
     streaks = jnp.where(direction < 0, other[:, :1], other[:, :, :1])
     shade = 255 * jnp.clip(0.4 + 0.6 * brightness, 0, 1)
@@ -136,7 +146,10 @@ def _cut_out(recipe: Recipe, pixels: jax.Array, random: jax.Array) -> jax.Array:
 
 def _degrade(recipe: Recipe, pixels: jax.Array, key: jax.Array, random: jax.Array) -> jax.Array:
     """Each fault spares half of the faces, and is mostly slight on the others."""
-    blur, darkness, noise = jnp.square(jnp.maximum(random, 0))
+    ghost, blur, darkness, noise = jnp.square(jnp.maximum(random, 0))
+    if recipe.ghost:
+        other = jax.lax.optimization_barrier(jnp.roll(pixels, 4, axis=0))
+        pixels += recipe.ghost * ghost * (other - pixels)
     if recipe.blur:
         apart = SIDE * (GRID[:, None] - GRID) / (recipe.blur * blur[:, 0] + 0.1)
         bells = jax.nn.softmax(-0.5 * jnp.square(apart))[:, None]

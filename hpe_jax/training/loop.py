@@ -12,7 +12,7 @@ import numpy as np
 
 from hpe_jax.errors import DivergedError
 from hpe_jax.models.lanes import placement
-from hpe_jax.models.model import Params
+from hpe_jax.models.spec import Params
 from hpe_jax.training.augment import Block
 from hpe_jax.training.checkpoints import restore_checkpoint, save_checkpoint
 from hpe_jax.training.step import Plan, State, Task, initial_state, train_steps

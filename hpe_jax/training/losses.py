@@ -7,12 +7,11 @@ from jax import lax
 
 from hpe_jax.geometry.angles import columns
 from hpe_jax.geometry.directions import classify
-from hpe_jax.geometry.rotations import complete, to_matrix
+from hpe_jax.geometry.rotations import MIRROR, complete
 from hpe_jax.models.layers import layer_scope
-from hpe_jax.models.model import Params
 from hpe_jax.models.outputs import Outputs, bin_centres
 from hpe_jax.models.pose import COVERAGE, Pose
-from hpe_jax.models.spec import ModelSpec
+from hpe_jax.models.spec import ModelSpec, Params
 from hpe_jax.training.augment import Targets
 from hpe_jax.training.recipe import Recipe
 
@@ -49,7 +48,7 @@ def _length(vectors: jax.Array) -> jax.Array:
 
 def pose_loss(recipe: Recipe, pose: Pose, targets: Targets, order: str) -> jax.Array:
     """Mostly the rotation's error in radians. A missing angle is taken to be the predicted one."""
-    rotation = to_matrix(targets.turn[:, None] * np.float32([0, 0, 1]), order) @ pose.rotation
+    rotation = targets.turn.mT @ pose.rotation
     wanted = complete(targets.angles, lax.stop_gradient(rotation), order)
     error = _length((rotation - wanted).reshape(-1, 9)) / np.sqrt(2)
     labelled = ~jnp.isnan(targets.angles).all(axis=1)
@@ -57,6 +56,12 @@ def pose_loss(recipe: Recipe, pose: Pose, targets: Targets, order: str) -> jax.A
     points = _length(pose.landmarks - jnp.nan_to_num(targets.landmarks)) * ~hidden
     on_faces = error * labelled + recipe.landmark_weight * points.mean(axis=1)
     on_faces += recipe.box_weight * _length(pose.box - targets.box)
+    if recipe.consistency:
+        misses = (rotation - wanted) * jnp.where(targets.mirrored[:, None, None], MIRROR, 1)
+        apart = _length((misses[::2] - misses[1::2]).reshape(-1, 9)) / np.sqrt(2)
+        on_faces += recipe.consistency * jnp.repeat(
+            apart * targets.has_face.reshape(-1, 2).all(1), 2
+        )
     # The pinball loss has its least at a quantile. With no face, the pose is as good as a guess.
     degrees = jnp.where(targets.has_face, jnp.degrees(lax.stop_gradient(error)), _GUESS_DEGREES)
     excess = jnp.log(degrees) - pose.log_radius

@@ -10,6 +10,8 @@ from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.models.architectures import ARCHITECTURES, PRECISIONS
 from hpe_jax.training.optimizers import OPTIMIZERS
 
+_ROTATION_ONLY = ("turn", "tilt", "faceless", "consistency")
+
 
 def _setting(default: Any, text: str, *, choices: Any = None, within: Any = None) -> Any:
     """A field with its help text, and the choices or inclusive bounds of its values."""
@@ -74,6 +76,10 @@ class Recipe:
     shading: float = _setting(0.5, "Largest change in brightness at an edge.", within=(0, 0.5))
     cutout: float = _setting(1.0, "Largest hidden rectangle, in sides of the crop.", within=(0, 1))
     turn: float = _setting(0.0, "Largest turn in the image's plane, in degrees.", within=(0, 180))
+    tilt: float = _setting(
+        0.0, "Largest turn out of that plane, by bending the picture, in degrees.", within=(0, 30)
+    )
+    ghost: float = _setting(0.0, "Largest share of another picture blended in.", within=(0, 0.5))
     blur: float = _setting(0.0, "Largest blur's sigma, in the crop's pixels.", within=(0, 16))
     darkness: float = _setting(0.0, "Largest fall in the log of brightness.", within=(0, 4))
     noise: float = _setting(0.0, "Largest noise's sigma, in grey levels.", within=(0, 128))
@@ -94,6 +100,9 @@ class Recipe:
     )
     box_weight: float = _setting(0.5, "Of a rotation network's box error.", within=(0, 1e3))
     landmark_weight: float = _setting(3.0, "Of its landmarks' error.", within=(0, 1e3))
+    consistency: float = _setting(
+        0.0, "Of the gap between two views of a face, which then fill a batch.", within=(0, 1e3)
+    )
     l2: float = _setting(0.0, "Adds this times half the kernels' sum of squares.", within=(0, 1e3))
     dropout: float = _setting(0.0, "The share of values dropped.", within=(0, 0.99))
 
@@ -145,8 +154,12 @@ class Recipe:
             )
         if self.predicts == "rotation" and (self.per_angle or self.activation != "linear"):
             raise HpeError("A rotation needs --noper_angle and --activation=linear.")
-        if self.predicts != "rotation" and (self.turn or self.faceless):
-            raise HpeError("turn and faceless need --predicts=rotation, as in --recipe=wild.")
+        if self.predicts != "rotation" and (
+            named := [n for n in _ROTATION_ONLY if getattr(self, n)]
+        ):
+            raise HpeError(f"{named[0]} needs --predicts=rotation, as in --recipe=wild.")
+        if self.consistency and self.batch_size % 2:
+            raise HpeError("consistency pairs views of a face. Give an even --batch_size.")
         if (self.steps is None) == (self.passes is None):
             raise HpeError("Give either steps or passes.")
 

@@ -113,7 +113,8 @@ def make_recipe(name: str | None = None, dataset: str = "", **changes: Any) -> R
     """The named recipe, or else the one that `model` brings, with some fields changed."""
     if name is None:
         model = changes.get("model", "compact")
-        name = model if model in RECIPES else "paper_aflw" if dataset == "aflw" else "paper"
+        paper = "paper_aflw" if dataset == "aflw" else "paper"
+        name = model if model in RECIPES else "compact" if model == "large" else paper
     require_choice("recipe", name, RECIPES)
     if changes.get("optimizer") not in (None, RECIPES[name].optimizer):
         changes = {"learning_rate": None} | changes  # a recipe's rate is for its own optimiser

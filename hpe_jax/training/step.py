@@ -14,10 +14,9 @@ from hpe_jax.geometry.crop import SIDE, Crop
 from hpe_jax.models.backend import Backend, choose_backend
 from hpe_jax.models.lanes import PATIENCE, in_lanes, keep_placement
 from hpe_jax.models.layers import Init, layer_scope
-from hpe_jax.models.model import Params
 from hpe_jax.models.networks import Network, build_network
 from hpe_jax.models.outputs import decode
-from hpe_jax.models.spec import ModelSpec
+from hpe_jax.models.spec import ModelSpec, Params
 from hpe_jax.training.augment import Block, Targets, augment, draw
 from hpe_jax.training.losses import total_loss
 from hpe_jax.training.optimizers import OPTIMIZERS
@@ -105,8 +104,10 @@ def train_step(
     def batch(common: Any, rows: jax.Array, draws: jax.Array) -> tuple[jax.Array, Targets]:
         block, grain_key = common
         faces = (task.backend.settle(a.at[rows].get(mode="promise_in_bounds")) for a in block)
-        return augment(task.recipe, task.spec.crop, grain_key, draws, Block(*faces))
+        return augment(task.recipe, task.spec, grain_key, draws, Block(*faces))
 
+    if task.recipe.consistency:  # two views of each face, side by side
+        rows = jnp.repeat(rows[: len(rows) // 2], 2)
     draws = draw(augment_key, len(rows))
     images, targets = in_lanes(batch, task.backend.lanes, (block, grain_key), rows, draws)
 

@@ -1,0 +1,1 @@
+"""Poses from photos, videos and cameras. It imports neither training nor TFDS."""
