@@ -1,5 +1,6 @@
 import os
 import shutil
+import socket
 from pathlib import Path
 
 import jax
@@ -7,8 +8,13 @@ import numpy as np
 import PIL.Image
 import pytest
 
-from hpe_jax import cli
+from hpe_jax import HeadPoseEstimator, cli
 from hpe_jax.datasets import synthetic
+from hpe_jax.models.architectures import ARCHITECTURES, kernel_shapes
+from hpe_jax.models.saved import save_model
+from hpe_jax.models.spec import Model
+from hpe_jax.training.recipes import make_recipe
+from hpe_jax.training.step import model_spec
 
 jax.config.update("jax_num_cpu_devices", 2)  # two lanes, whatever the machine
 
@@ -89,3 +95,47 @@ def command(capsys):
         return status, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def random_model(tmp_path):
+    """Saves an untrained model of a recipe, in yxz order, and gives its folder."""
+
+    def save(**settings):
+        spec, random = model_spec(make_recipe(**settings), "yxz"), np.random.default_rng(0)
+        gain, params = min(1, 0.01 / spec.crop.pixel_scale), {}
+        for network, angles in spec.networks.items():
+            layout, outputs = ARCHITECTURES[spec.network], spec.output_count(angles)
+            params[network] = {}
+            for layer, shape in kernel_shapes(layout, 64, spec.crop.channels, outputs).items():
+                sigma = np.prod(shape[:-1]) ** -0.5 * (gain if layer == "conv1" else 1)
+                kernel, bias = (random.standard_normal(s, "f") for s in (shape, shape[-1]))
+                params[network][layer] = {"kernel": kernel * float(sigma), "bias": bias / 10}
+        about = {"dataset": "prima", "terms": "None."}
+        save_model(tmp_path / "random", Model(spec, params), about, np.zeros(0, np.int64))
+        return tmp_path / "random"
+
+    return save
+
+
+@pytest.fixture(scope="session")
+def yunet_file(real_data):
+    return (real_data.parent / "models/face_detection_yunet_2023mar.onnx").resolve()
+
+
+@pytest.fixture(scope="session")
+def estimator(yunet_file):
+    return HeadPoseEstimator(detector=yunet_file)
+
+
+@pytest.fixture(scope="session")
+def portrait(real_data):
+    """A real 450x450 photo of one face, which looks down a little."""
+    path = next((real_data / "aflw2000").rglob("image00002.jpg"))
+    return np.asarray(PIL.Image.open(path))
+
+
+@pytest.fixture
+def unused_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

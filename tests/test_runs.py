@@ -204,8 +204,8 @@ def test_an_interrupted_killed_and_damaged_run_ends_as_an_unbroken_one(command, 
     assert run_until_training(signal.SIGTERM) == 130
     assert run_until_training(signal.SIGKILL) == -signal.SIGKILL
     older, newest = sorted(broken.glob("checkpoints/yaw/step_*"))
-    for name in files(newest / "state"):
-        (newest / "state" / name).write_bytes(b"damaged")
+    content = (newest / "state.msgpack").read_bytes()
+    (newest / "state.msgpack").write_bytes(content[:5000] + bytes(8) + content[5008:])
     line = [sys.executable, RUN_PY, *flags, f"--out={broken}"]
     messages = subprocess.run(line, capture_output=True, text=True, check=True).stderr
     assert f"{newest} is damaged" in messages

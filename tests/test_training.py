@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from hpe_jax.errors import HpeError
-from hpe_jax.models.outputs import Outputs, average_mirrored, best_degrees, decode
+from hpe_jax.models.outputs import Outputs, decode, read_answers
 from hpe_jax.training.augment import Block, Targets, augment, draw
 from hpe_jax.training.loop import batch_rows
 from hpe_jax.training.losses import total_loss
@@ -26,7 +26,7 @@ BOTH = ("yaw", "pitch")
 def loss_of(recipe, params, outputs, labels):
     angles = recipe.angles[: labels.shape[1]]
     every = jnp.full((len(labels), 3), np.nan).at[:, : len(angles)].set(labels)
-    spec, targets = model_spec(recipe, "yxz"), Targets(every, *[None] * 4)
+    spec, targets = model_spec(recipe, "yxz"), Targets(every, *[None] * 5)
     return total_loss(recipe, spec, angles, params, outputs, targets)
 
 
@@ -115,29 +115,28 @@ def test_the_centre_class_can_weigh_more():
 
 
 def test_the_median_of_bins_is_continuous_and_ignores_a_far_mode():
-    spec = model_spec(make_recipe(bins=5, ranges=(100.0, 20.0, 1.0)), "yxz")
+    spec = model_spec(make_recipe(mirror_average=False, bins=5, ranges=(100.0, 20.0, 1.0)), "yxz")
     mass = jnp.array([[[0, 0, 0.25, 0.75, 0], [0.2, 0, 0, 0, 0.8]]])
-    degrees = best_degrees(spec, BOTH, Outputs(None, jnp.log(mass), None))
+    degrees = read_answers(spec, BOTH, np.log(mass + 1e-30).reshape(1, -1))["angles"]
     assert degrees[0] == pytest.approx([25 + 50 / 3, 15 + 10 * 0.3 / 0.8], abs=1e-3)
 
 
 def test_mirror_averaging_flips_yaw_and_not_pitch():
     left_up, right_up = [[0.8, 0.1, 0.1]] * 2, [[0.1, 0.3, 0.6], [0.6, 0.3, 0.1]]
-    outputs = Outputs(
-        jnp.array([[30.0, 10], [-20, 20]]), None, jnp.log(jnp.array([left_up, right_up]))
-    )
-    degrees, _, classes, _ = average_mirrored(outputs, BOTH)
+    spec = model_spec(make_recipe(bins=0, predicts="both", ranges=(1.0, 1.0, 1.0)), "yxz")
+    raw = np.dstack([[[30.0, 10], [-20, 20]], np.log([left_up, right_up])]).reshape(2, -1)
+    degrees, classes = read_answers(spec, BOTH, raw).values()
     assert degrees.tolist() == [[25, 15]]
-    np.testing.assert_allclose(np.exp(classes), [[[0.7, 0.2, 0.1]] * 2], rtol=1e-5)
+    np.testing.assert_allclose(classes, [[[0.7, 0.2, 0.1]] * 2], rtol=1e-5)
 
 
 def test_a_mirrored_face_gets_mirrored_labels():
     recipe = dataclasses.replace(RECIPES["compact"], cutout=0.0)
     patches = jnp.zeros((32, 128, 128, 1), jnp.uint8).at[:, :, :64].set(255)
     angles = jnp.tile(jnp.array([30.0, 20, 10]), (32, 1))
-    crop = model_spec(recipe, "yxz").crop
+    spec = model_spec(recipe, "yxz")
     key = jax.random.key(0)
-    images, (labels, *_) = augment(recipe, crop, key, draw(key, 32), block_of(patches, angles))
+    images, (labels, *_) = augment(recipe, spec, key, draw(key, 32), block_of(patches, angles))
     mirrored = images[:, 32, 0, 0] < images[:, 32, -1, 0]
     assert 0 < mirrored.sum() < 32
     assert (labels == np.where(mirrored[:, None], [-30, 20, -10], [30, 20, 10])).all()

@@ -10,9 +10,9 @@ import pytest
 from hpe_jax.datasets.loading import load_faces
 from hpe_jax.evaluation.scoring import score_faces
 from hpe_jax.geometry.boxes import cut_patch, to_patch
+from hpe_jax.inference.network import Network
 from hpe_jax.models.architectures import BUNDLED
 from hpe_jax.models.backend import find_device
-from hpe_jax.models.model import predict
 from hpe_jax.models.saved import BUNDLE, load_model
 
 
@@ -69,11 +69,12 @@ def test_a_model_finds_its_own_box_and_doubts_a_blank(real_data, name):
     cuts = [cut_patch(patch, (39, 26, 64, 64)) for patch in faces.patch[:250:5]]
     blanks = [np.full((128, 128, 3), shade, np.uint8) for shade in (0, 128, 255)]
     patches = np.stack([patch for patch, _ in cuts] + blanks)
-    found = predict(load_model(name).model, patches, find_device("cpu"))
-    centres = found.boxes[:50, :2] + found.boxes[:50, 2:] / 2
+    boxes = np.array([(32 + 128 * row, 32, 64, 64) for row in range(len(patches))], float)
+    found = Network(name)(np.hstack(patches), boxes, threads=1)
+    centres = (found["box"][:, :2] + found["box"][:, 2:] / 2 - boxes[:, :2] + 32)[:50]
     misses = np.linalg.norm(centres - to_patch(np.array([64, 64]), cuts[0][1]), axis=1)
-    assert np.median(misses) < (3 if name == "wild" else 7)  # the box that it got is off by 9.2
-    assert found.uncertainty[50:].min() > max(60, 2 * np.median(found.uncertainty[:50]))
+    assert np.median(misses) < (7 if name == "prima" else 3)  # the box that it got is off by 9.2
+    assert found["uncertainty"][50:].min() > max(60, 2 * np.median(found["uncertainty"][:50]))
 
 
 def test_fine_tuning_starts_from_the_weights_and_inherits_their_terms(command, users, tmp_path):

@@ -17,11 +17,14 @@ COMMANDS = {
     "predict": "Poses from photos, folders, videos or a camera",
     "train": "Train and test one configuration under a protocol",
     "evaluate": "Score saved or bundled weights on a data set",
+    "sweep": "Compare optimisers, networks or any setting",
+    "reproduce": "The papers' tables and figures beside ours",
     "calibrate": "Fit a model's uncertainty to your own faces",
     "label": "Fit whole rotations to the landmarks in a CSV",
     "bench": "Measure throughput and latency, and profile layers",
     "export": "Write a model as ONNX",
 }
+_RESUMABLE = {"train", "sweep", "reproduce"}
 _HELP = {"--help", "-help", "-h", "help"}
 
 
@@ -47,7 +50,7 @@ def run(arguments: list[str]) -> int:
         print(f"hpe-jax: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        advice = " The same command resumes." if arguments[:1] == ["train"] else ""
+        advice = " The same command resumes." if set(arguments[:1]) & _RESUMABLE else ""
         print(f"hpe-jax: stopped.{advice}", file=sys.stderr)
         return 130
 

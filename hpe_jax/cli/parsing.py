@@ -8,6 +8,7 @@ from typing import Any
 
 from absl import flags
 
+from hpe_jax import plugins
 from hpe_jax.errors import HpeError
 from hpe_jax.files import decode_text
 
@@ -22,8 +23,7 @@ _EXPECTED: dict[Any, str] = {int: "a whole number", float: "a number"}
 
 class _Parser(flags.ArgumentParser[Any]):
     def __init__(self, convert: Callable[[str], Any], choices: Collection[str], many: bool) -> None:
-        self._convert, self._many = convert, many
-        self._choices = {choice.lower(): choice for choice in choices}
+        self._convert, self._many, self._choices = convert, many, choices  # a plugin adds some
 
     def parse(self, argument: str) -> Any:
         if self._many:
@@ -33,14 +33,16 @@ class _Parser(flags.ArgumentParser[Any]):
     def _one(self, text: str) -> Any:
         if not (text := text.strip()):
             raise ValueError("a value is missing.")
-        if self._choices:
-            if text.lower() not in self._choices:
-                raise ValueError(f"choose from {', '.join(self._choices.values())}.")
-            return self._choices[text.lower()]
+        if choices := {choice.lower(): choice for choice in self._choices}:
+            if text.lower() not in choices:
+                raise ValueError(f"choose from {', '.join(self._choices)}.")
+            return choices[text.lower()]
         try:
             return self._convert(text)
         except ValueError:
-            raise ValueError(f"{text!r} is not {_EXPECTED[self._convert]}.") from None
+            raise ValueError(
+                f"{text!r} is not {_EXPECTED.get(self._convert, 'true or false')}."
+            ) from None
 
 
 def user_path(text: str) -> Path:
@@ -56,6 +58,11 @@ def define(
     many: bool = False,
 ) -> None:
     """A flag that is None until given, so that its default stays with the config that owns it."""
+    if convert is bool and many:
+        parser = _Parser(flags.BooleanParser().parse, (), many)
+        about = f"{text} --no{name} turns it off, and --{name}=true,false tries both."
+        flags.DEFINE_flag(flags.Flag(parser, None, name, None, about, boolean=True), values)
+        return
     if convert is bool:
         flags.DEFINE_boolean(name, None, f"{text} --no{name} turns it off.", flag_values=values)
         return
@@ -73,8 +80,15 @@ def parse_flags(
 ) -> list[str]:
     """Gives the arguments that are not flags, where the command takes such operands."""
     advice = f"See hpe-jax {command} --help."
+    line = [command, *_expand_flag_files(arguments, 0)]
     try:
-        _, *stray = values([command, *_expand_flag_files(arguments, 0)])
+        if "plugin" in values:  # first, since it adds to the choices of other flags
+            early = flags.FlagValues()
+            define(early, "plugin", "", user_path, many=True)
+            early(line, known_only=True)
+            for path in early.plugin or ():
+                plugins.load(path)
+        _, *stray = values(line)
     except flags.Error as error:
         raise HpeError(f"{str(error).rstrip('.')}. {advice}") from error
     if stray and not operands:

@@ -1,39 +1,21 @@
 """`hpe-jax train`."""
 
 import dataclasses
-import typing
 
 from absl import flags
 
 from hpe_jax.cli import common
 from hpe_jax.cli.parsing import define
-from hpe_jax.datasets.catalog import DATASETS
-from hpe_jax.experiments.configs import Data
 from hpe_jax.training.recipe import Recipe
-from hpe_jax.training.recipes import RECIPES, make_recipe, recipe_for_weights
+from hpe_jax.training.recipes import make_recipe, recipe_for_weights
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    common.define_run_flags(values, Data.protocol)
-    define(
-        values,
-        "test_dataset",
-        "Train on all of the data, and test on this.",
-        choices=DATASETS,
-        many=True,
-    )
-    define(values, "test_source", "Its folder, archive or CSV.")
-    common.define_weights(values, "by default none: training starts from scratch")
-    define(
-        values, "workers", "Networks trained at once; by default one a core, or 16 on a GPU.", int
-    )
-    about = "The defaults of all the flags below; by default the model's own."
-    define(values, "recipe", about, choices=RECIPES)
-    for field in dataclasses.fields(Recipe):
-        kind: typing.Any = next(iter(typing.get_args(field.type)), field.type)
-        many = typing.get_origin(field.type) is tuple
-        choices = field.metadata["choices"] or ()
-        define(values, field.name, field.metadata["help"], kind, choices, many)
+    common.define_training_flags(values, many=False)
+    define(values, "data_parallel", "Split each batch among all the devices.", bool)
+    define(values, "coordinator", "And among processes: HOST:PORT, where the first one listens.")
+    define(values, "processes", "How many of them there are.", int)
+    define(values, "process_id", "Which of them this is, from 0.", int)
 
 
 def run(values: flags.FlagValues) -> None:
@@ -50,4 +32,5 @@ def run(values: flags.FlagValues) -> None:
     common.keep_compilations()
     from hpe_jax.experiments.train import train
 
-    common.print_summary(*train(recipe, data, placement, start))
+    if result := train(recipe, data, placement, start):
+        common.print_summary(*result)

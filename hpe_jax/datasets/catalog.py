@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-RECORD_VERSION = "2.0.0"  # raise it when records change, and caches are made anew
+RECORD_VERSION = "2.1.0"  # raise it when records change, and caches are made anew
 PROTOCOLS = ("holdout", "subjects", "series", "kfold", "fifths", "all")
 EULER_ORDERS = ("xyz", "yxz")
 AFLW_TERMS = "Non-commercial research only, derived data included (AFLW, Koestinger et al. 2011)."

@@ -38,6 +38,14 @@ def make_folds(
     return [fold for fold in folds if fold.number in numbers or not numbers]
 
 
+def for_validation(faces: Faces, fold: Fold) -> Fold:
+    """A holdout within the fold's training faces."""
+    if len(set(faces.group[fold.train])) < 2:
+        raise HpeError("Validation needs two groups or more among the training faces.")
+    (held,) = _by_group(faces._replace(group=faces.group[fold.train]), "holdout", 5)
+    return Fold(fold.number, fold.train[~held], fold.train[held])
+
+
 def _series(faces: Faces) -> list[np.ndarray]:
     """Fold 1 trains on series 1, and fold 2 on series 2."""
     if set(faces.series.tolist()) != {1, 2}:

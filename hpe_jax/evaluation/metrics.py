@@ -27,6 +27,10 @@ class Scored(NamedTuple):
         return np.abs(wrap(self.angles.astype(np.float64) - self.labels))
 
 
+def pool(parts: list[Scored]) -> Scored:
+    return Scored(*map(np.concatenate, zip(*parts, strict=True)))
+
+
 def snap(degrees: np.ndarray, classes: tuple[int, ...]) -> np.ndarray:
     """The index of the nearest class."""
     return np.abs(degrees[:, None] - np.array([classes])).argmin(axis=1)

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import jax
 
+from hpe_jax.errors import HpeError
 from hpe_jax.experiments.progress import Progress
 from hpe_jax.models.lanes import lanes_for
-from hpe_jax.models.spec import Params
 from hpe_jax.training.augment import Block
-from hpe_jax.training.loop import Job, fit
+from hpe_jax.training.loop import Fitted, Job, fit
 
 _GPU_TEAM = 16  # enough for Prima's 15 folds
 
@@ -34,6 +34,15 @@ def spread(device: jax.Device, networks: int, batch_size: int, workers: int | No
     return Spread(1, workers or max(cores, 2), 1)
 
 
+def spread_over_all(device: jax.Device, batch_size: int) -> Spread:
+    """Data parallelism: every device of every process takes a share of each batch."""
+    if batch_size % (count := len(jax.devices(device.platform))):
+        raise HpeError(
+            f"{count} devices share each batch. Make --batch_size a multiple of {count}."
+        )
+    return Spread(count, 1, 1)
+
+
 def make_teams(jobs: list[Job], size: int) -> list[list[Job]]:
     teams: list[list[Job]] = []
     filling: dict[Any, list[Job]] = {}
@@ -51,9 +60,18 @@ def run_jobs(
     block: Block,
     device: jax.Device,
     how: Spread,
-    finished: Callable[[Job, Params, dict[str, Any]], None],
+    finished: Callable[[Job, Fitted], None],
+    stop: threading.Event | None = None,
 ) -> None:
-    """Calls `finished` as each job ends. A failure or Ctrl-C makes the others save and stop."""
+    """Calls `finished` as each job ends. A failure or Ctrl-C makes the others save and stop.
+
+    A caller that gives its own `stop` also shows its own progress.
+    """
+    if stop is not None:
+        for team in make_teams(jobs, how.team_size):
+            for pair in zip(team, fit(team, block, device, lambda *_: None, stop), strict=True):
+                finished(*pair)
+        return
     stop, progress = threading.Event(), Progress(jobs, min(how.threads * how.team_size, len(jobs)))
     pool = ThreadPoolExecutor(how.threads)
     try:
@@ -63,7 +81,7 @@ def run_jobs(
         }
         for future in as_completed(running):
             for job, outcome in zip(running.pop(future), future.result(), strict=True):
-                finished(job, *outcome)
+                finished(job, outcome)
     finally:
         stop.set()
         pool.shutdown(cancel_futures=True)

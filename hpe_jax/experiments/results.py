@@ -10,7 +10,14 @@ import numpy as np
 
 from hpe_jax.datasets.faces import Faces
 from hpe_jax.datasets.protocols import Fold
-from hpe_jax.evaluation.metrics import Scored, confusion_tables, pose_grid, summarise, worst_rows
+from hpe_jax.evaluation.metrics import (
+    Scored,
+    confusion_tables,
+    pool,
+    pose_grid,
+    summarise,
+    worst_rows,
+)
 from hpe_jax.files import as_text, atomic, write_json
 from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.geometry.directions import CLASS_NAMES, DIRECTIONS, direction
@@ -35,7 +42,7 @@ def write_results(
     """Pools the folds into metrics, predictions and the report. `extras` join the metrics."""
     rows = np.concatenate([fold.test for fold, _ in tested])
     numbers = np.concatenate([np.full(len(fold.test), fold.number) for fold, _ in tested])
-    pooled = Scored(*map(np.concatenate, zip(*(scored for _, scored in tested), strict=True)))
+    pooled = pool([scored for _, scored in tested])
 
     def by(keys: np.ndarray) -> dict[str, Any]:
         return {

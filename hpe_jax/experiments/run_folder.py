@@ -16,12 +16,15 @@ from hpe_jax.files import read_versioned_json, write_json
 FORMAT = 1
 
 
+def folder_name(config: dict[str, Any], label: str) -> str:
+    text = json.dumps({"format": FORMAT, **config})
+    return f"{label.replace(',', '+')}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+
+
 @contextlib.contextmanager
 def claim(out: Path | None, config: dict[str, Any], label: str) -> Iterator[Path]:
     """Yields a folder that is new or already holds this very config. Any other is refused."""
-    text = json.dumps({"format": FORMAT, **config})
-    name = f"{label.replace(',', '+')}-{hashlib.sha256(text.encode()).hexdigest()[:8]}"
-    folder = out or Path("runs", name)
+    folder = out or Path("runs", folder_name(config, label))
     path = folder / "config.json"
     if folder.exists() and not path.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
         raise HpeError(f"{folder} exists and is not a run folder. Give --out a new folder.")
@@ -31,15 +34,15 @@ def claim(out: Path | None, config: dict[str, Any], label: str) -> Iterator[Path
     except filelock.Timeout as error:
         raise HpeError(f"Another process is using {folder}. Wait, or change --out.") from error
     with lock:
-        if path.exists():
-            _require_same(folder, read_versioned_json(path, FORMAT), json.loads(text))
-        else:
-            write_json(path, json.loads(text))
+        if not path.exists():
+            write_json(path, {"format": FORMAT, **config})
+        require_same(folder, config)
         yield folder
 
 
-def _require_same(folder: Path, saved: dict[str, Any], wanted: dict[str, Any]) -> None:
-    there, here = flatten_dict(saved), flatten_dict(wanted)
+def require_same(folder: Path, config: dict[str, Any]) -> None:
+    there = flatten_dict(read_versioned_json(folder / "config.json", FORMAT))
+    here = flatten_dict(json.loads(json.dumps({"format": FORMAT, **config})))
     changes = [
         f"{key[-1]} is {there.get(key)} there and {here.get(key)} here"
         for key in here | there

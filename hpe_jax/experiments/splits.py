@@ -8,7 +8,7 @@ from etils.epy import lazy_imports
 from hpe_jax.datasets.faces import Faces
 from hpe_jax.datasets.loading import load_faces
 from hpe_jax.datasets.mixing import mix
-from hpe_jax.datasets.protocols import Fold, make_folds
+from hpe_jax.datasets.protocols import Fold, for_validation, make_folds
 from hpe_jax.errors import HpeError
 from hpe_jax.experiments.configs import Data, pair_sources
 
@@ -57,6 +57,11 @@ def split_data(data: Data, framing: str) -> Split:
         "folds": [fold.number for fold in folds],
         "check_copies": data.check_copies,
     }
+    if data.validation:
+        if data.check_copies and not training.dataset.studio and "copies_joined" not in counts:
+            training, counts["copies_joined"] = copies.join_copies(training)
+        folds, testing = [for_validation(training, fold) for fold in folds], training
+        described["validation"] = True
     return Split(training, testing, folds, described, counts)
 
 

@@ -63,6 +63,17 @@ def central_square(image: np.ndarray) -> Box:
     return (width - side) / 2, (height - side) / 2, side, side
 
 
+def _resize(region: np.ndarray, pixels: int) -> np.ndarray:
+    """By area. A large square is brought to a power of two and then halved, which is far faster."""
+    if (halvings := math.ceil(math.log2(len(region) / pixels)) - 1) < 1:
+        method = cv2.INTER_AREA if len(region) >= pixels else cv2.INTER_LINEAR
+        return cv2.resize(region, (pixels, pixels), interpolation=method)
+    region = cv2.resize(region, (pixels << halvings, pixels << halvings))
+    for _ in range(halvings):
+        region = cv2.resize(region, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return region
+
+
 def cut_patch(
     image: np.ndarray,
     box: Box,
@@ -87,8 +98,7 @@ def cut_patch(
         return patch, tuple(np.multiply(found, step) + origin)
     below, after = span - above - inside.shape[0], span - before - inside.shape[1]
     region = cv2.copyMakeBorder(inside, above, below, before, after, cv2.BORDER_REPLICATE)
-    method = cv2.INTER_AREA if span >= pixels else cv2.INTER_LINEAR
-    patch = cv2.resize(region, (pixels, pixels), interpolation=method)
+    patch = _resize(region, pixels)
     side = span / margin
     return patch, (left + (span - side) / 2, top + (span - side) / 2, side, side)
 
@@ -97,3 +107,9 @@ def to_patch(points: np.ndarray, box: Box | np.ndarray) -> np.ndarray:
     """Image points [..., 2] in the pixels of the patch that `cut_patch` returned with `box`."""
     square = np.asarray(box)
     return (points - square[..., :2]) * BOX_SIDE / square[..., 2:] + (PATCH_SIDE - BOX_SIDE) / 2
+
+
+def from_patch(boxes: np.ndarray, squares: np.ndarray) -> np.ndarray:
+    """Boxes [N, 4] in the pixels of patches, back in those of the image."""
+    scale, inset = squares[:, 2:3] / BOX_SIDE, (PATCH_SIDE - BOX_SIDE) / 2
+    return (boxes - (inset, inset, 0, 0)) * scale + squares * (1, 1, 0, 0)

@@ -51,6 +51,13 @@ def warped_grid(warps: jax.Array, flow: Any = (0, 0)) -> list[jax.Array]:
     return [across * x + down * y + offset for across, down, offset in rows]
 
 
+def sample_planes(planes: Array, crop: Crop) -> Array:
+    """What `sample` gives with no warp, for float [N, channels, 128, 128] of any array kind."""
+    places = np.clip((PATCH_SIDE - 1) / 2 + crop.margin * BOX_SIDE * GRID, 0, PATCH_SIDE - 1)
+    weights = np.maximum(1 - np.abs(places[:, None] - np.arange(PATCH_SIDE, dtype="f")), 0)
+    return weights @ (planes @ weights.T)
+
+
 def sample(
     patches: jax.Array, crop: Crop, warps: jax.Array | None = None, flow: Any = (0, 0)
 ) -> jax.Array:
@@ -66,7 +73,8 @@ def sample(
         if span == SIDE:
             start = (PATCH_SIDE - SIDE) // 2
             return patches[:, start : start + SIDE, start : start + SIDE].astype(jnp.float32)
-        warps = jnp.broadcast_to(jnp.eye(2, 3), (count, 2, 3))
+        planes = patches.transpose(0, 3, 1, 2).astype(jnp.float32)
+        return jax.lax.optimization_barrier(sample_planes(planes, crop).transpose(0, 2, 3, 1))
 
     def locate(place: jax.Array) -> tuple[jax.Array, jax.Array]:
         position = jnp.clip((PATCH_SIDE - 1) / 2 + span * place, 0, PATCH_SIDE - 1)

@@ -64,8 +64,9 @@ def video_writer(path: Path) -> Iterator[Callable[[np.ndarray, float], None]]:
         if not opened:
             file = stack.enter_context(av.open(f"file:{stack.enter_context(atomic(path))}", "w"))
             stream = file.add_stream("libx264", 30, {"preset": "veryfast", "crf": "20"})
-            stream.height, stream.width = (side + side % 2 for side in image.shape[:2])
-            stream.time_base = stream.codec_context.time_base = Fraction(1, _TICKS)
+            codec = stream.codec_context
+            codec.height, codec.width = (side + side % 2 for side in image.shape[:2])
+            stream.time_base = codec.time_base = Fraction(1, _TICKS)
             stack.callback(lambda: file.mux(stream.encode()))
             opened.extend([file, stream])
         frame = av.VideoFrame.from_ndarray(image, "rgb24")

@@ -1,4 +1,4 @@
-"""A model as one ONNX graph, from crops to answers. The estimator runs this very graph."""
+"""A model as one ONNX graph, from patches to answers. The estimator runs this very graph."""
 
 import dataclasses
 import json
@@ -10,15 +10,16 @@ import onnx
 from hpe_jax.errors import HpeError
 from hpe_jax.files import atomic
 from hpe_jax.geometry.angles import CONVENTION
-from hpe_jax.geometry.crop import SIDE, normalise
+from hpe_jax.geometry.boxes import BOX_SIDE, PATCH_SIDE
+from hpe_jax.geometry.crop import SIDE, normalise, sample_planes
 from hpe_jax.geometry.directions import CLASS_NAMES
 from hpe_jax.inference.tracing import BATCH, Graph, Value
-from hpe_jax.models.architectures import ARCHITECTURES, Pooled, Residual, kernel_shapes
+from hpe_jax.models.architectures import ARCHITECTURES, Custom, Pooled, Residual, kernel_shapes
 from hpe_jax.models.outputs import model_answers
 from hpe_jax.models.saved import load_model
 from hpe_jax.models.spec import Model, Params
 
-INPUT = "crops"
+INPUT = "patches"
 
 
 def _convolve(values: Value, kernel: np.ndarray, *bias: np.ndarray, stride: int = 1) -> Value:
@@ -79,15 +80,18 @@ def _network(layout: Pooled | Residual, params: Params, values: Value) -> Value:
 
 def build_graph(model: Model) -> onnx.ModelProto:
     spec, graph = model.spec, Graph()
-    crops = Value(graph, INPUT, (BATCH, SIDE, SIDE, spec.crop.channels))
-    pixels = graph.node("Cast", crops.transpose(0, 3, 1, 2), to=onnx.TensorProto.FLOAT)
-    images = normalise(pixels, spec.crop)
+    patches = Value(graph, INPUT, (BATCH, PATCH_SIDE, PATCH_SIDE, spec.crop.channels))
+    pixels = graph.node("Cast", patches.transpose(0, 3, 1, 2), to=onnx.TensorProto.FLOAT)
+    images = normalise(sample_planes(pixels, spec.crop), spec.crop)
     if spec.mirror_average:
         mirrored = graph.node("Slice", images, [-1], [-SIDE - 1], [3], [-1])
         images = graph.concat([images, mirrored], 1).reshape(-1, *images.shape[1:])
-    layout = ARCHITECTURES[spec.network]
+    if isinstance(layout := ARCHITECTURES[spec.network], Custom):
+        raise HpeError(
+            f"{spec.network} is a plugin's network, and only built-in ones are exported."
+        )
     raw = {name: _network(layout, params, images) for name, params in model.params.items()}
-    return graph.finish(crops, model_answers(spec, raw))
+    return graph.finish(patches, model_answers(spec, raw))
 
 
 def export(weights: str | Path, out: Path) -> str:
@@ -103,10 +107,10 @@ def export(weights: str | Path, out: Path) -> str:
         "centre": "the image's central square",
     }[spec.crop.framing]
     metadata = {
-        "preprocessing": f"Take the square of {spec.crop.margin:g} times the longer side of {box}, "
-        f"about its centre, repeating the image's edge. Resize it by area to {SIDE}x{SIDE}. Give "
-        f"{colours} uint8 pixels [faces, {SIDE}, {SIDE}, {spec.crop.channels}], not scaled.",
-        "crop": json.dumps({"side": SIDE, **dataclasses.asdict(spec.crop)}),
+        "preprocessing": f"Take the square of {PATCH_SIDE // BOX_SIDE} times the longer side of "
+        f"{box}, about its centre, repeating the image's edge. Resize it by area, and give "
+        f"uint8 {colours} pixels [faces, {PATCH_SIDE}, {PATCH_SIDE}, {spec.crop.channels}].",
+        "crop": json.dumps(dataclasses.asdict(spec.crop)),
         "convention": CONVENTION[spec.answer_order],
         "euler_order": spec.answer_order,
         "angles": ",".join(spec.angles),
@@ -116,7 +120,7 @@ def export(weights: str | Path, out: Path) -> str:
     if spec.gives_classes:
         metadata["classes"] = json.dumps({angle: CLASS_NAMES[angle] for angle in spec.angles})
     if spec.gives_pose:
-        metadata["box"] = "x and y of the top left corner, and the side, in sides of the crop."
+        metadata["box"] = "x and y of the top left corner, and the side, in the patch's pixels."
         metadata["uncertainty"] = "The degrees of rotation that hold the truth nine times in ten."
     onnx.helper.set_model_props(graph, metadata)
     graph.producer_name = "hpe-jax"

@@ -110,8 +110,9 @@ def video_frames(path: Path) -> Iterator[Frame]:
         if not file.streams.video:
             raise HpeError(f"{path} has no pictures.")
         stream, reformatter = file.streams.video[0], av.video.reformatter.VideoReformatter()
-        if stream.codec_context is None or stream.width * stream.height > LARGEST_IMAGE:
+        if (codec := stream.codec_context) is None or codec.width * codec.height > LARGEST_IMAGE:
             raise HpeError(f"{path} has an unknown codec, or frames past the limit of an image.")
+        codec.thread_type = "AUTO"
         interval, damaged = 1 / float(stream.guessed_rate or 30), False
         number, start, now, reached = 0, None, -interval, 0.0
         try:

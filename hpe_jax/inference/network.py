@@ -1,17 +1,20 @@
 """Runs a saved model on boxes in an image, and lets it correct them."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from hpe_jax.datasets.catalog import DATASETS
 from hpe_jax.geometry.angles import columns
-from hpe_jax.geometry.boxes import cut_patch, overlaps, restyle, touches
-from hpe_jax.geometry.crop import SIDE, in_colours
+from hpe_jax.geometry.boxes import PATCH_SIDE, cut_patch, from_patch, overlaps, restyle, touches
+from hpe_jax.geometry.crop import in_colours
 from hpe_jax.geometry.rotations import to_matrix
 from hpe_jax.inference.detectors import Found
 from hpe_jax.inference.export import build_graph
 from hpe_jax.inference.poses import Poses
+from hpe_jax.models.architectures import ARCHITECTURES, Custom
 from hpe_jax.models.saved import load_model
 from hpe_jax.onnx_sessions import Runner
 
@@ -52,7 +55,13 @@ class Network:
     def __init__(self, weights: str | Path) -> None:
         saved = load_model(weights)
         self.spec, self.terms = saved.model.spec, saved.trained_on["terms"]
-        self._run = Runner(build_graph(saved.model).SerializeToString(), weights)
+        self._run: Callable[[np.ndarray, int], Answers]
+        if isinstance(ARCHITECTURES[self.spec.network], Custom):
+            from hpe_jax.models.model import face_by_face  # JAX, which nothing else here needs
+
+            self._run = face_by_face(saved.model)
+        else:
+            self._run = Runner(build_graph(saved.model).SerializeToString(), weights)
         own = DATASETS.get(saved.trained_on["dataset"])
         scale, lower = own.box_style if own and self.spec.crop.framing == "box" else (1, 0)
         # From the standard box to the kind that it was trained on.
@@ -64,19 +73,15 @@ class Network:
         if len(boxes) > _MOST_AT_ONCE:
             parts = np.array_split(boxes, len(boxes) // _MOST_AT_ONCE + 1)
             return join([self(image, part, threads) for part in parts])
-        crop = self.spec.crop
-        crops = np.zeros((max(len(boxes), 1), SIDE, SIDE, crop.channels), np.uint8)
-        squares = np.ones((len(crops), 4))
+        crop, count = self.spec.crop, max(len(boxes), 1)
+        patches = np.zeros((count, PATCH_SIDE, PATCH_SIDE, crop.channels), np.uint8)
+        squares = np.ones((count, 4))
         for row, box in enumerate(boxes.tolist()):
-            pixels, square = cut_patch(image, box, crop.margin, SIDE, lambda i: in_colours(i, crop))
-            crops[row], squares[row] = (
-                pixels.reshape(SIDE, SIDE, -1),
-                restyle(square, crop.margin, 0),
-            )
-        answers = self._run(crops, threads)
+            patch, squares[row] = cut_patch(image, box, recolour=partial(in_colours, crop=crop))
+            patches[row] = patch.reshape(patches.shape[1:])
+        answers = self._run(patches, threads)
         if self.spec.gives_pose:
-            answers["box"] = answers["box"][:, (0, 1, 2, 2)] * squares[:, 2:3]
-            answers["box"][:, :2] += squares[:, :2]
+            answers["box"] = from_patch(answers["box"][:, (0, 1, 2, 2)], squares)
         else:
             answers["box"] = boxes
         return answers if len(boxes) else take(answers, [])
@@ -99,7 +104,7 @@ class Network:
         """Without what the network takes for no face, and with each face once."""
         boxes, likely, sure = (each[touches(found.boxes, image)] for each in found)
         if self.spec.gives_pose:
-            answers, _ = self.settle(image, boxes, threads, within=0.03)
+            answers, _ = self.settle(image, boxes, threads, within=0.01)
             seen = answers["uncertainty"] < np.where(likely, NO_FACE, UNSURE)
             seen &= touches(answers["box"], image)
             answers["box"][~seen] = boxes[~seen]

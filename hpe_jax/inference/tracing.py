@@ -140,6 +140,10 @@ class Value:
         shape = self.shape[:-1] + (other.shape[-1:] if other.ndim > 1 else ())
         return self.graph.node("MatMul", self, other, shape=shape)
 
+    def __rmatmul__(self, matrix: np.ndarray) -> "Value":
+        shape = (*self.shape[:-2], len(matrix), self.shape[-1])
+        return self.graph.node("MatMul", matrix, self, shape=shape)
+
     def reshape(self, *shape: int) -> "Value":
         shape = _blank(self).reshape(shape).shape
         return self.graph.node(

@@ -14,11 +14,11 @@ from hpe_jax.inference.network import NO_FACE, UNSURE, Answers, Network, distinc
 from hpe_jax.inference.poses import Poses
 from hpe_jax.inference.smoothing import Smoothed, smooth
 
-SEARCH_SECONDS = 0.45  # the longest time between runs of the detector
+SEARCH_SECONDS = 0.5  # the longest that a new face waits for the detector
 _MEMORY_SECONDS = 1.0  # for which a lost face keeps its number
 _MOST_MISSES = 4  # searches in a row that may overlook a face that the network is unsure of
 _STEADY, _JUMP = 0.04, 0.12  # sides by which a box moves before the crop follows, or is cut again
-_USUAL_UNCERTAINTY = 10.0  # for smoothing a model that gives none
+_LEAST_UNCERTAINTY = 8.0  # for smoothing, and of a model that gives none
 
 
 @dataclass
@@ -51,10 +51,11 @@ class Tracker:
 
     def searched(self, frames: Iterator[Frame]) -> Iterator[tuple[Frame, Found | None]]:
         """With the detector's boxes when they are due. Another thread may run this ahead."""
-        last, before = -np.inf, 0.0
+        since, before = -np.inf, 0.0  # the time of the first frame since the last search
         for frame in frames:
-            due = 2 * frame.time - before - last > SEARCH_SECONDS  # the next would be too late
-            last, before = frame.time if due else last, frame.time
+            following, before = 2 * frame.time - before, frame.time
+            if due := following - since > SEARCH_SECONDS - 1e-3:  # the next would be too late
+                since = following
             yield frame, self._detect(frame.image) if due and self._detect else None
 
     def __call__(self, frame: Frame, found: Found | None) -> Poses:
@@ -77,7 +78,9 @@ class Tracker:
         poses = dataclasses.replace(
             poses, face=numbers, frame=frame.number, time=frame.time, **changes
         )
-        return poses if (np.diff(numbers) > 0).all() else poses[np.argsort(numbers)]
+        return (
+            poses if len(poses) < 2 or (np.diff(numbers) > 0).all() else poses[np.argsort(numbers)]
+        )
 
     def _crops(self) -> np.ndarray:
         return np.array([track.crop for track in self._tracks]).reshape(-1, 4)
@@ -129,7 +132,7 @@ class Tracker:
         return answers
 
     def _smooth(self, poses: Poses, time: float) -> dict[str, np.ndarray]:
-        doubts, smoothed = np.nan_to_num(poses.uncertainty, nan=_USUAL_UNCERTAINTY).tolist(), []
+        doubts, smoothed = np.fmax(poses.uncertainty, _LEAST_UNCERTAINTY).tolist(), []
         for track, raw, doubt in zip(self._tracks, poses.rotation, doubts, strict=True):
             track.smoothed = smooth(track.smoothed, raw, doubt, time)
             smoothed.append(track.smoothed.rotation)

@@ -1,6 +1,8 @@
 """Each network's sizes, by name. Saved models refer to these names, so an entry never changes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 PRECISIONS = ("float32", "bfloat16")  # that every network can run in
 BUNDLED = ("wild", "prima")  # the trained models in hpe_jax/weights
@@ -20,7 +22,12 @@ class Residual:
     hidden: tuple[int]
 
 
-ARCHITECTURES: dict[str, Pooled | Residual] = {
+@dataclass(frozen=True)
+class Custom:
+    build: Callable[[int], Any]  # a plugin's Flax module, from its count of outputs
+
+
+ARCHITECTURES: dict[str, Pooled | Residual | Custom] = {
     "compact": Residual((32, 64, 96), (1, 2, 2), (128,)),
     "large": Residual((64, 128, 256), (3, 4, 4), (256,)),
     # B is from the authors' checkpoint. A, C and D are inferred from the paper's parameter counts.

@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from hpe_jax.errors import HpeError, OutOfMemoryError
+from hpe_jax.files import cache_folder
 from hpe_jax.models.lanes import open_lanes
 
 
@@ -37,7 +38,7 @@ class Backend:
 
 def choose_backend(platform: str, precision: str = "float32", lanes: int = 1) -> Backend:
     if platform != "cpu":
-        return Backend("native", None, precision)
+        return Backend("native", None, precision, lanes)
     # XLA's CPU convolution has a slow kernel gradient, so matrix products take its place, on few
     # enough images that activations stay in cache. Winograd needs more digits than bfloat16 has.
     return Backend("winograd" if precision == "float32" else "patches", 4, precision, lanes)
@@ -52,6 +53,13 @@ def memory_advice(remedy: str) -> Iterator[None]:
         if "out of memory" not in str(error).lower():
             raise
         raise OutOfMemoryError(f"The device is out of memory. {remedy}") from error
+
+
+def keep_compilations() -> None:
+    """Later runs skip compiling, in the cache folder unless the user has chosen a place."""
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 
 def find_device(name: str) -> jax.Device:

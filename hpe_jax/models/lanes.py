@@ -1,6 +1,7 @@
 """Lanes: the CPU's cores as JAX devices, each working through its own share of a batch.
 
 XLA alone would split every small operation among the cores, which then mostly wait for each other.
+In a data-parallel run the lanes are all the devices, of any kind and on any host.
 """
 
 import contextlib
@@ -59,7 +60,8 @@ def by_feature(features: jax.Array, lanes: int) -> jax.Array:
 
 def by_rows(device: jax.Device, lanes: int) -> NamedSharding:
     """Where a batch goes: a share of its rows to each lane."""
-    devices = jax.local_devices(backend="cpu")[:lanes] if lanes > 1 else [device]
+    devices = jax.local_devices(backend=device.platform)[:lanes] if lanes > 1 else [device]
+    devices = devices if len(devices) == lanes else jax.devices(device.platform)  # of all hosts
     return NamedSharding(Mesh(np.array(devices), (_AXIS,), (AxisType.Auto,)), PartitionSpec(_AXIS))
 
 
@@ -88,5 +90,16 @@ def share(arrays: Any, device: jax.Device, lanes: int) -> Any:
     """Puts data where every lane can read it. On a CPU they all read one copy."""
     # Passing through JAX aligns the memory, and only aligned memory is lent to the lanes uncopied.
     arrays = jax.device_put(arrays, device)
-    everywhere = placement(np.zeros(()), device, lanes)
-    return jax.device_put(jax.device_get(arrays) if lanes > 1 else arrays, everywhere)
+    if lanes == 1:
+        return jax.device_put(arrays, placement(np.zeros(()), device, lanes))
+    return put(jax.device_get(arrays), device, lanes)
+
+
+def put(tree: Any, device: jax.Device, lanes: int) -> Any:
+    """Places arrays that every process has alike."""
+    if jax.process_count() == 1:
+        return jax.device_put(tree, placement(tree, device, lanes))
+    return jax.tree.map(
+        lambda array, where: jax.make_array_from_callback(array.shape, where, array.__getitem__),
+        *(tree, placement(tree, device, lanes)),
+    )

@@ -1,5 +1,6 @@
 """Runs a model on patches, in JAX."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ from hpe_jax.models.backend import Backend, choose_backend
 from hpe_jax.models.lanes import PATIENCE, by_rows, in_lanes, lanes_for, placement
 from hpe_jax.models.layers import layer_scope
 from hpe_jax.models.networks import build_network
-from hpe_jax.models.outputs import read_answers
+from hpe_jax.models.outputs import model_answers, read_answers
 from hpe_jax.models.spec import Model, ModelSpec, Params
 
 BATCH = 64  # the last batch is padded to the same size, so it is compiled once
@@ -32,6 +33,14 @@ def eval_step(
     spec: ModelSpec, angles: tuple[str, ...], backend: Backend, params: Params, patches: jax.Array
 ) -> dict[str, jax.Array]:
     """One network's answers, for patches already in its colours."""
+    raw = _raw_outputs(spec, angles, backend, params, patches)
+    with jax.default_matmul_precision("highest"):  # or a GPU keeps three digits
+        return read_answers(spec, angles, raw)
+
+
+def _raw_outputs(
+    spec: ModelSpec, angles: tuple[str, ...], backend: Backend, params: Params, patches: jax.Array
+) -> Any:
     network = build_network(spec.network, spec.output_count(angles), backend)
 
     @layer_scope("crop")
@@ -42,9 +51,23 @@ def eval_step(
         return images
 
     images = in_lanes(crops, backend.lanes, None, patches)
-    raw = network.apply({"params": params}, images)
-    with jax.default_matmul_precision("highest"):  # or a GPU keeps three digits
-        return read_answers(spec, angles, raw)
+    return network.apply({"params": params}, images)
+
+
+def face_by_face(model: Model) -> Callable[[np.ndarray, int], dict[str, np.ndarray]]:
+    """What the ONNX graph gives, for a network that has none. Any count of faces compiles once."""
+    spec, backend = model.spec, choose_backend(jax.default_backend())
+
+    @jax.jit
+    def raw(patch: jax.Array) -> dict[str, jax.Array]:
+        return {
+            n: _raw_outputs(spec, a, backend, model.params[n], patch[None])
+            for n, a in spec.networks.items()
+        }
+
+    return lambda patches, _: model_answers(
+        spec, jax.tree.map(lambda *rows: np.concatenate(rows), *map(raw, patches))
+    )
 
 
 _jitted_step = jax.jit(eval_step, static_argnums=(0, 1, 2), compiler_options=PATIENCE)

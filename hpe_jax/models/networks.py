@@ -1,8 +1,10 @@
 """The Flax modules. Each maps images [N, 64, 64, channels] to raw outputs [N, outputs]."""
 
+import inspect
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,7 +12,8 @@ import jax.numpy as jnp
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 
-from hpe_jax.models.architectures import ARCHITECTURES, Pooled, Residual, kernel_shapes
+from hpe_jax.errors import HpeError
+from hpe_jax.models.architectures import ARCHITECTURES, Custom, Pooled, Residual, kernel_shapes
 from hpe_jax.models.backend import Backend
 from hpe_jax.models.convolution import POOLED, convolution
 from hpe_jax.models.lanes import by_feature, in_lanes
@@ -157,10 +160,40 @@ class ResidualNetwork(Network):
         return over_images(lambda own: partial(trunk, own), layers, images, None, backend, None)
 
 
+class CustomNetwork(Network):
+    """A plugin's module. One that takes `train` is told so, and has a `dropout` stream of keys."""
+
+    layout: Custom
+
+    @nn.compact
+    def __call__(self, images: jax.Array, key: jax.Array | None = None) -> jax.Array:
+        module = self.layout.build(self.outputs).clone(parent=None)
+        asks = "train" in inspect.signature(module.__call__).parameters
+
+        def mode(train: bool) -> dict[str, bool]:
+            return {"train": train} if asks else {}
+
+        def start(key: jax.Array) -> Any:
+            if set(variables := module.init(key, images, **mode(False))) != {"params"}:
+                raise HpeError("A plugin's network may keep parameters alone: no batch statistics.")
+            return variables["params"]
+
+        variables, streams = (
+            {"params": self.param("own", start)},
+            {} if key is None else {"dropout": key},
+        )
+        raw = module.apply(variables, images, rngs=streams, **mode(key is not None))
+        if raw.shape != (len(images), self.outputs):
+            raise HpeError(f"A plugin's network must give [faces, outputs], not {raw.shape}.")
+        return raw
+
+
 def build_network(
     name: str, outputs: int, backend: Backend, start: Init | None = None, dropout: float = 0.0
 ) -> Network:
     layout, start = ARCHITECTURES[name], start or Init()
+    if isinstance(layout, Custom):
+        return CustomNetwork(outputs, backend, start, dropout, layout)
     if isinstance(layout, Pooled):
         return PooledNetwork(outputs, backend, start, dropout, layout)
     return ResidualNetwork(outputs, backend, start, dropout, layout)

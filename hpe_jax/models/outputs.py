@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpe_jax.geometry.angles import MIRROR_SIGNS, columns
+from hpe_jax.geometry.boxes import BOX_SIDE, PATCH_SIDE
 from hpe_jax.geometry.rotations import Array, to_angles, to_matrix
 from hpe_jax.models.pose import Pose, decode_pose, mirror_raw
 from hpe_jax.models.spec import ModelSpec
@@ -78,17 +79,18 @@ def read_answers(spec: ModelSpec, angles: tuple[str, ...], raw: Array) -> dict[s
     """What one network says of each face. With `mirror_average`, a face has two rows of `raw`.
 
     It gives those that it has of: angles [N, K], the probabilities of classes [N, K, 3], and
-    a rotation with its uncertainty and its box (x, y and side, in sides of the crop).
+    a rotation with its uncertainty and its box (x, y and side, in the patch's pixels).
     """
     xp = raw.__array_namespace__()
     outputs = (_decode_mirrored if spec.mirror_average else decode)(spec, angles, raw)
     if (pose := outputs.pose) is not None:
-        side = xp.exp(pose.box[:, 2:])
+        span = spec.crop.margin * BOX_SIDE
+        side = xp.exp(pose.box[:, 2:]) * span
         return {
             "angles": to_angles(pose.rotation, spec.euler_order)[:, np.array(columns(angles))],
             "rotation": pose.rotation,
             "uncertainty": xp.clip(xp.exp(pose.log_radius), 0, 180),
-            "box": xp.concat([pose.box[:, :2] + (1 - side) / 2, side], axis=1),
+            "box": xp.concat([pose.box[:, :2] * span + (PATCH_SIDE - side) / 2, side], axis=1),
         }
     answers = {} if outputs.classes is None else {"classes": xp.exp(outputs.classes)}
     if outputs.bins is not None:

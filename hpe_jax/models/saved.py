@@ -10,10 +10,10 @@ import numpy as np
 import safetensors.numpy
 from etils.epy import lazy_imports
 
-from hpe_jax.errors import HpeError, require_choice
+from hpe_jax.errors import HpeError
 from hpe_jax.files import atomic, read_versioned_json, write_json
 from hpe_jax.geometry.crop import SIDE, Crop
-from hpe_jax.models.architectures import ARCHITECTURES, BUNDLED, kernel_shapes
+from hpe_jax.models.architectures import ARCHITECTURES, BUNDLED, Custom, kernel_shapes
 from hpe_jax.models.spec import Model, ModelSpec
 
 with lazy_imports():
@@ -65,7 +65,8 @@ def load_model(weights: str | Path) -> SavedModel:
             k: tuple(v) if isinstance(v, list) else v for k, v in description["spec"].items()
         }
         spec = ModelSpec(crop=Crop(**fields.pop("crop")), **fields)
-        require_choice(f"network in {path}:", spec.network, ARCHITECTURES)
+        if spec.network not in ARCHITECTURES:
+            raise HpeError(f"{path} has the unknown network {spec.network!r}. Give its --plugin.")
         expected = _shapes(spec)
         sha256, trained_on = description["sha256"], description["trained_on"]
     except (KeyError, TypeError, AttributeError, ValueError) as error:
@@ -75,7 +76,7 @@ def load_model(weights: str | Path) -> SavedModel:
     if hashlib.sha256(content).hexdigest() != sha256:
         raise HpeError(f"{folder / WEIGHTS} does not match its checksum. Restore it from a copy.")
     arrays = safetensors.numpy.load(content)
-    if {name: array.shape for name, array in arrays.items()} != expected:
+    if expected and {name: array.shape for name, array in arrays.items()} != expected:
         raise HpeError(f"The weights in {folder} are not those of the network that {path} names.")
     try:
         photos = np.load(folder / PHOTOS)
@@ -86,7 +87,8 @@ def load_model(weights: str | Path) -> SavedModel:
 
 def _shapes(spec: ModelSpec) -> dict[str, tuple[int, ...]]:
     shapes: dict[str, tuple[int, ...]] = {}
-    layout = ARCHITECTURES[spec.network]
+    if isinstance(layout := ARCHITECTURES[spec.network], Custom):
+        return shapes  # Flax checks these as it runs
     for network, angles in spec.networks.items():
         kernels = kernel_shapes(layout, SIDE, spec.crop.channels, spec.output_count(angles))
         for layer, shape in kernels.items():

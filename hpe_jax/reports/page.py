@@ -1,4 +1,4 @@
-"""report.html: one file with no links, scripts or outside pictures."""
+"""report.html: one file with no scripts or outside pictures."""
 
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ _TEMPLATES = jinja2.Environment(
 def write_report(folder: Path) -> None:
     config, metrics = read_json(folder / "config.json"), read_json(folder / "metrics.json")
     trained = config["command"] == "train"
-    _write(
+    write_page(
         folder / "report.html",
         "run.html",
         config=config,
@@ -43,7 +43,7 @@ def write_report(folder: Path) -> None:
 
 
 def write_bench_report(path: Path, record: dict[str, Any]) -> None:
-    _write(
+    write_page(
         path,
         "bench.html",
         machine=bench_tables.describe_machine(record),
@@ -53,6 +53,6 @@ def write_bench_report(path: Path, record: dict[str, Any]) -> None:
     )
 
 
-def _write(path: Path, template: str, **values: Any) -> None:
+def write_page(path: Path, template: str, **values: Any) -> None:
     with atomic(path) as draft:
         draft.write_text(_TEMPLATES.get_template(template).render(**values), encoding="utf-8")

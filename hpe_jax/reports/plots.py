@@ -9,25 +9,26 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator
 
+Picture = dict[str, str]  # a title and an address
 _SCORE_TITLES = {"rmse": "RMSE, degrees", "class_accuracy": "class accuracy, %"}
 _SIDES = {"train": ("training faces", "tab:blue"), "test": ("test faces", "tab:orange")}
 
 
-def _axes(title: str, across: str, up: str = "") -> Axes:
+def new_axes(title: str, across: str, up: str = "") -> Axes:
     axes = Figure(figsize=(5, 3.7)).add_axes((0.15, 0.14, 0.83, 0.77))
     axes.set(title=title, xlabel=across, ylabel=up)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
 
 
-def _picture(axes: Axes) -> dict[str, str]:
+def picture(axes: Axes) -> Picture:
     buffer = io.BytesIO()
     axes.figure.savefig(buffer, format="png", dpi=130)  # type: ignore[union-attr]
     address = "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
     return {"title": axes.get_title(), "address": address}
 
 
-def _lines(axes: Axes, series: dict[tuple[str, str], list[list[Any]]]) -> dict[str, str]:
+def _lines(axes: Axes, series: dict[tuple[str, str], list[list[Any]]]) -> Picture:
     """Each (label, colour) has a line of (step, value) points for every fold."""
     for (label, colour), folds in series.items():
         for number, points in enumerate(folds):
@@ -37,10 +38,10 @@ def _lines(axes: Axes, series: dict[tuple[str, str], list[list[Any]]]) -> dict[s
             axes.plot(*np.transpose(points), color=colour, label=name, marker=marker, alpha=alpha)
     axes.grid(alpha=0.25)
     axes.legend(frameon=False)
-    return _picture(axes)
+    return picture(axes)
 
 
-def curve_plots(curves: list[dict[str, Any]]) -> list[dict[str, str]]:
+def curve_plots(curves: list[dict[str, Any]]) -> list[Picture]:
     losses: dict[tuple[str, str], list[list[Any]]] = {}
     scores: dict[str, dict[tuple[str, str], list[list[Any]]]] = {}
     networks = list(dict.fromkeys(curve["network"] for curve in curves))
@@ -49,17 +50,17 @@ def curve_plots(curves: list[dict[str, Any]]) -> list[dict[str, str]]:
         losses.setdefault(style, []).append(curve["loss"])
         for side, style in _SIDES.items():
             for metric, values in curve["scores"][0][side].items():
-                for angle in values:
+                for angle in values if metric in _SCORE_TITLES else ():
                     points = [(at["step"], at[side][metric][angle]) for at in curve["scores"]]
                     title = f"{angle} {_SCORE_TITLES[metric]}"
                     scores.setdefault(title, {}).setdefault(style, []).append(points)
     plots = {"training loss": losses, **scores} if curves else {}
-    return [_lines(_axes(title, "step"), series) for title, series in plots.items()]
+    return [_lines(new_axes(title, "step"), series) for title, series in plots.items()]
 
 
 def _heat_map(
     axes: Axes, values: np.ndarray, columns: list[Any], rows: list[Any], colours: str, top: float
-) -> dict[str, str]:
+) -> Picture:
     axes.imshow(values, cmap=colours, vmin=0, vmax=top, aspect="auto")
     axes.set_xticks(range(len(columns)), map(str, columns), fontsize=8)
     axes.set_yticks(range(len(rows)), map(str, rows), fontsize=8)
@@ -67,32 +68,32 @@ def _heat_map(
         value = values[row, column]
         ink = "white" if value > 0.6 * top else "black"
         axes.text(column, row, f"{value:.0f}", ha="center", va="center", color=ink, fontsize=8)
-    return _picture(axes)
+    return picture(axes)
 
 
-def confusion_plots(tables: dict[str, Any]) -> list[dict[str, str]]:
+def confusion_plots(tables: dict[str, Any]) -> list[Picture]:
     plots = []
     for name, table in tables.items():
         counts, classes = np.array(table["counts"]), table["classes"]
         shares = 100 * counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-        axes = _axes(f"{name}, % of each true class", "predicted", "true")
+        axes = new_axes(f"{name}, % of each true class", "predicted", "true")
         plots.append(_heat_map(axes, shares, classes, classes, "Blues", 100))
     return plots
 
 
-def grid_plots(grid: dict[str, Any]) -> list[dict[str, str]]:
+def grid_plots(grid: dict[str, Any]) -> list[Picture]:
     """Laid out as the heads look in a picture: up at the top, and +yaw at the left."""
     plots = []
     for name, cells in grid["errors"].items():
         values = np.array(cells, float)[::-1, ::-1]
-        axes, top = _axes(name, "true yaw", "true pitch"), max(np.nanmax(values), 1)
+        axes, top = new_axes(name, "true yaw", "true pitch"), max(np.nanmax(values), 1)
         plots.append(
             _heat_map(axes, values, grid["yaw"][::-1], grid["pitch"][::-1], "Oranges", top)
         )
     return plots
 
 
-def throughput_plots(cases: list[dict[str, Any]]) -> list[dict[str, str]]:
+def throughput_plots(cases: list[dict[str, Any]]) -> list[Picture]:
     """A line over batch sizes for each network, or a bar where there is one size."""
     panels: dict[str, dict[str, dict[int, float]]] = {}
     for case in cases:
@@ -104,7 +105,7 @@ def throughput_plots(cases: list[dict[str, Any]]) -> list[dict[str, str]]:
     for title, speeds in panels.items():
         sizes = sorted(set().union(*speeds.values()))
         if len(sizes) == 1:
-            axes = _axes(f"{title}, batch {sizes[0]}", "frames a second")
+            axes = new_axes(f"{title}, batch {sizes[0]}", "frames a second")
             widths = [each[sizes[0]] for each in speeds.values()]
             axes.bar_label(
                 axes.barh(list(speeds), widths, color=[colours[n] for n in speeds]),
@@ -113,7 +114,7 @@ def throughput_plots(cases: list[dict[str, Any]]) -> list[dict[str, str]]:
             )
             axes.set(position=(0.2, 0.14, 0.72, 0.77), ylim=(len(speeds) - 0.5, -0.5))
         else:
-            axes = _axes(title, "batch size", "frames a second")
+            axes = new_axes(title, "batch size", "frames a second")
             for name, each in speeds.items():
                 axes.loglog(list(each), list(each.values()), ".-", color=colours[name], label=name)
             axes.set_xticks(sizes, map(str, sizes))
@@ -122,5 +123,5 @@ def throughput_plots(cases: list[dict[str, Any]]) -> list[dict[str, str]]:
             axes.minorticks_off()
             axes.set_position((0.18, 0.14, 0.58, 0.77))
             axes.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
-        plots.append(_picture(axes))
+        plots.append(picture(axes))
     return plots

@@ -1,5 +1,6 @@
 """The loop that trains networks: dispatches, curves, checkpoints and stopping."""
 
+import dataclasses
 import threading
 import time
 from collections.abc import Callable
@@ -11,9 +12,11 @@ import jax
 import numpy as np
 
 from hpe_jax.errors import DivergedError
-from hpe_jax.models.lanes import placement
+from hpe_jax.models import hosts
+from hpe_jax.models.lanes import put
 from hpe_jax.models.spec import Params
 from hpe_jax.training.augment import Block
+from hpe_jax.training.board import Board
 from hpe_jax.training.checkpoints import restore_checkpoint, save_checkpoint
 from hpe_jax.training.step import Plan, State, Task, initial_state, train_steps
 
@@ -38,6 +41,13 @@ class Job:
     checkpoints: Path
     score: Callable[[Params], dict[str, Any]]  # for the curves alone; it decides nothing
     start: Params = None  # weights to fine-tune
+    board: Path | None = None  # a folder for TensorBoard
+
+
+class Fitted(NamedTuple):
+    params: Params
+    curves: dict[str, Any]
+    step_seconds: float | None  # the median, without compiling or scoring, and shared by its team
 
 
 class Report(NamedTuple):
@@ -71,14 +81,16 @@ class _Run:
     def __init__(self, job: Job, device: jax.Device) -> None:
         with jax.default_device(device):
             state = initial_state(job.task, job.plan.seed)
-        if job.start is not None:  # a copy, since a step overwrites its state
-            state = state._replace(params=jax.tree.map(np.copy, job.start))
-        state = jax.device_put(state, placement(state, device, job.task.backend.lanes))
+        if job.start is not None:
+            state = state._replace(params=job.start)
         curves: dict[str, Any] = {"loss": [], "scores": [], "recent_losses": []}
-        restored = restore_checkpoint(job.checkpoints, state) or (state, curves)
-        self.state: State = restored[0]
-        self.curves = restored[1]
-        self.job, self.step = job, int(self.state.step)
+        restored = restore_checkpoint(job.checkpoints, state) if hosts.leads() else None
+        state, self.curves = restored or (state, curves)
+        state = hosts.from_leader(state)
+        self.job, self.step = job, int(state.step)
+        # A copy, since a step overwrites its state.
+        self.state: State = put(jax.tree.map(np.array, state), device, job.task.backend.lanes)
+        self.board = Board(job.board, self.curves) if job.board and hosts.leads() else None
 
     def rows(self, count: int) -> np.ndarray:
         size = self.job.task.recipe.batch_size
@@ -98,12 +110,18 @@ class _Run:
                 curves["loss"].append([self.step, float(np.mean(curves["recent_losses"]))])
                 curves["recent_losses"] = []
         if self.step in _marks(job.plan.steps, _SCORE_POINTS):
-            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state.params)):
+            params = hosts.gather(state.params)
+            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(params)):
                 raise _diverged(job, f"the weights were not finite after step {self.step}")
-            curves["scores"].append({"step": self.step, **job.score(state.params)})
+            if hosts.leads():
+                curves["scores"].append({"step": self.step, **job.score(params)})
+        if self.board:
+            self.board.update(curves)
 
     def save(self) -> None:
-        save_checkpoint(self.job.checkpoints, self.state, self.curves)
+        state = hosts.gather(self.state)
+        if hosts.leads():
+            save_checkpoint(self.job.checkpoints, state, self.curves)
 
 
 def fit(
@@ -112,11 +130,11 @@ def fit(
     device: jax.Device,
     watch: Callable[[Job, Report], None],
     stop: threading.Event,
-) -> list[tuple[Params, dict[str, Any]]]:
-    """Trains jobs of one task and length in step. Returns each one's weights and curves."""
+) -> list[Fitted]:
+    """Trains jobs of one task and length in step."""
     task, steps, runs = team[0].task, team[0].plan.steps, [_Run(job, device) for job in team]
     pauses = np.union1d(_marks(steps, _SCORE_POINTS), [run.step for run in runs])
-    stride, compiled, saved_at = 1, False, time.monotonic()
+    stride, saved_at, paces = 1, time.monotonic(), []
     for run in runs:
         watch(run.job, Report(run.step, None, None))
 
@@ -128,21 +146,32 @@ def fit(
         states, all_losses = train_steps(task, plans, states, block, rows, count)
         losses = np.asarray(all_losses)[:, :count]
         step_seconds = (time.monotonic() - started) / count
-        stride = steps_a_dispatch(step_seconds, _DISPATCH_SECONDS)
+        paces.append(step_seconds / len(behind))
         for run, state, own in zip(behind, states, losses, strict=True):
             run.advance(state, own)
-            watch(run.job, Report(run.step, float(own.mean()), step_seconds if compiled else None))
-        compiled, stopping = True, stop.is_set()
-        if stopping or step + count == steps or time.monotonic() - saved_at > _CHECKPOINT_SECONDS:
+            watch(run.job, Report(run.step, float(own.mean()), step_seconds if paces[1:] else None))
+        due = step + count == steps or time.monotonic() - saved_at > _CHECKPOINT_SECONDS
+        choices = steps_a_dispatch(step_seconds, _DISPATCH_SECONDS), due, stop.is_set()
+        stride, due, stopping = map(int, hosts.from_leader(np.array(choices)))  # clocks differ
+        if due or stopping:
             for run in runs:
                 run.save()
             saved_at = time.monotonic()
         if stopping:
             raise StoppedError
-    return [
-        (jax.device_get(run.state.params), {kind: run.curves[kind] for kind in ("loss", "scores")})
-        for run in runs
-    ]
+    pace = float(np.median(paces[1:])) if paces[1:] else None
+    curves = ({kind: run.curves[kind] for kind in ("loss", "scores")} for run in runs)
+    return [Fitted(hosts.gather(run.state.params), next(curves), pace) for run in runs]
+
+
+def time_a_step(job: Job, block: Block, device: jax.Device) -> float:
+    """Seconds, once compiled. Nothing is kept."""
+    run = _Run(dataclasses.replace(job, board=None), device)
+    for count in (1, 8):
+        rows, started = run.rows(count)[None], time.monotonic()
+        (run.state,), losses = train_steps(job.task, [job.plan], [run.state], block, rows, count)
+        losses.block_until_ready()
+    return (time.monotonic() - started) / count
 
 
 def _diverged(job: Job, what: str) -> DivergedError:

@@ -94,6 +94,8 @@ def total_loss(
             outputs.classes, truth, known, recipe.centre_weight
         )
     if recipe.l2:
-        squares = sum(jnp.sum(jnp.square(layer["kernel"])) for layer in params.values())
+        squares = sum(
+            jnp.sum(jnp.square(leaf)) for leaf in jax.tree.leaves(params) if leaf.ndim > 1
+        )
         loss += recipe.l2 * squares / 2
     return loss

@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from hpe_jax.errors import HpeError, require_choice
+from hpe_jax.models.architectures import ARCHITECTURES, Pooled
 from hpe_jax.training.recipe import Recipe
 
 _AS_PUBLISHED = Recipe(
@@ -114,7 +115,13 @@ def make_recipe(name: str | None = None, dataset: str = "", **changes: Any) -> R
     if name is None:
         model = changes.get("model", "compact")
         paper = "paper_aflw" if dataset == "aflw" else "paper"
-        name = model if model in RECIPES else "compact" if model == "large" else paper
+        name = (
+            model
+            if model in RECIPES
+            else paper
+            if isinstance(ARCHITECTURES.get(model), Pooled)
+            else "compact"
+        )
     require_choice("recipe", name, RECIPES)
     if changes.get("optimizer") not in (None, RECIPES[name].optimizer):
         changes = {"learning_rate": None} | changes  # a recipe's rate is for its own optimiser

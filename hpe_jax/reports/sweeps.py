@@ -1,0 +1,44 @@
+"""A sweep's report.html, and its tables as CSV and LaTeX, all from sweep.json and its trials."""
+
+import csv
+import os
+from pathlib import Path
+from urllib.parse import quote
+
+from etils.epy import lazy_imports
+
+from hpe_jax.files import as_text, atomic, read_json
+from hpe_jax.reports import sweep_tables
+from hpe_jax.reports.page import write_page
+
+with lazy_imports():
+    from hpe_jax.reports import plots, sweep_plots
+
+
+def write_sweep_report(folder: Path, trials: Path) -> None:
+    record = read_json(folder / "sweep.json")
+    tables = {
+        "ranking": sweep_tables.ranking_table(record),
+        "trials": sweep_tables.trials_table(record),
+    }
+    for name, table in tables.items():
+        with (
+            atomic(folder / f"{name}.csv") as draft,
+            draft.open("w", encoding="utf-8", newline="") as file,
+        ):
+            csv.writer(file).writerows(map(as_text, row) for row in table)
+    with atomic(folder / "ranking.tex") as draft:
+        draft.write_text(sweep_tables.as_latex(tables["ranking"]), encoding="utf-8")
+    best = [row for row in record["groups"][0]["trials"] if row["status"] == "finished"][:1]
+    confusion = (read_json(trials / row["folder"] / "metrics.json")["confusion"] for row in best)
+    write_page(
+        folder / "report.html",
+        "sweep.html",
+        record=record,
+        notes=sweep_tables.notes(record),
+        overview=sweep_plots.ranking_plots(record) + sweep_plots.rate_plots(record),
+        curves=sweep_plots.curve_plots(record),
+        confusion=plots.confusion_plots(next(confusion, {})),
+        trials_folder=quote(Path(os.path.relpath(trials, folder)).as_posix()),
+        **tables,
+    )
