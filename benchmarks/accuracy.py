@@ -18,18 +18,18 @@ import cv2
 import numpy as np
 from absl import app, flags, logging
 
-from hpe_jax.benchmarks.timing import latency, time_in_turns
+from hpe_jax import HeadPoseEstimator
 from hpe_jax.datasets import afw, fitted
+from hpe_jax.datasets.catalog import DATASETS
 from hpe_jax.datasets.faces import Face, Source
+from hpe_jax.evaluation.metrics import Scored, summarise
 from hpe_jax.files import write_json
-from hpe_jax.geometry.boxes import cut_patch, restyle
-from hpe_jax.geometry.crop import convert_colour
-from hpe_jax.geometry.rotations import geodesic, reorder, to_angles, to_matrix, wrap
-from hpe_jax.labelling.opentrack import Opentrack, open_network
+from hpe_jax.geometry.boxes import restyle
+from hpe_jax.geometry.rotations import reorder, to_angles, wrap
+from hpe_jax.labelling.opentrack import Opentrack
 from hpe_jax.models.architectures import BUNDLED
-from hpe_jax.models.backend import find_device
-from hpe_jax.models.model import compile_network
 from hpe_jax.models.saved import load_model
+from hpe_jax.onnx_sessions import open_session
 
 DATA = flags.DEFINE_string("data", None, "The folder of the data sets.", required=True)
 PEERS = flags.DEFINE_string("peers", None, "The folder of the peers' files.", required=True)
@@ -41,14 +41,11 @@ System = Callable[[Face], np.ndarray]  # yaw, pitch and roll in xyz order, and t
 
 
 def ours(weights: str) -> System:
-    model = load_model(weights).model
-    step, _ = compile_network(model, "joint", find_device("cpu"), 1)
+    estimator = HeadPoseEstimator(weights)
 
     def system(face: Face) -> np.ndarray:
-        patch = convert_colour(cut_patch(face.image, face.box)[0][None], model.spec.crop)
-        answers = step(patch)
-        angles = reorder(np.asarray(answers["angles"]), model.spec.euler_order, "xyz")
-        return np.append(angles, answers["uncertainty"]).astype(float)
+        poses = estimator(face.image, [face.box])
+        return np.append(poses.angles, poses.uncertainty).astype(float)
 
     return system
 
@@ -59,7 +56,8 @@ def opentrack(folder: Path) -> System:
 
 
 def fsanet(folder: Path) -> System:
-    networks = [open_network(folder / f"fsanet-{kind}.onnx", 1) for kind in ("1x1", "var")]
+    paths = (folder / f"fsanet-{kind}.onnx" for kind in ("1x1", "var"))
+    networks = [open_session(path.read_bytes(), path, 1) for path in paths]
 
     def system(face: Face) -> np.ndarray:
         corners = np.cumsum(np.reshape(face.box, (2, 2)), axis=0)
@@ -142,11 +140,11 @@ def answers(systems: dict[str, System], faces: Iterable[Face]) -> dict[str, np.n
 
 
 def score(found: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
-    errors = np.abs(wrap(found[:, :3] - truth[:, :3])).mean(axis=0)
-    turns = geodesic(to_matrix(found[:, :3], "xyz"), to_matrix(truth[:, :3], "xyz"))
-    scores = {"faces": len(found), "mae": errors, "mean": errors.mean(), "geodesic": turns.mean()}
-    if np.isfinite(radii := found[:, 3]).all():
-        scores |= {"uncertainty": np.median(radii), "coverage": 100 * np.mean(turns <= radii)}
+    scored = Scored(truth[:, :3], found[:, :3], np.full((len(found), 3), -1), found[:, 3])
+    summary = summarise(scored, DATASETS["aflw2000"], (-15, 15))
+    scores = {"faces": len(found), "mae": list(summary["mae"].values())}
+    scores["mean"] = np.mean(scores["mae"])
+    scores |= {k: summary[k] for k in ("geodesic", "uncertainty", "coverage") if k in summary}
     return {name: np.round(value, 2).tolist() for name, value in scores.items()}
 
 
@@ -198,13 +196,7 @@ def main(_: list[str]) -> None:
     systems = {name: ours(name) for name in WEIGHTS.value}
     systems |= {"opentrack": opentrack(peers), "FSA-Net": fsanet(peers)}
     faces = by_name(fitted.open_aflw2000(data / "aflw2000"))
-    work = {name: (partial(system, faces[0]), 1) for name, system in systems.items()}
-    result: dict[str, Any] = {
-        "sha256": {name: load_model(name).sha256 for name in WEIGHTS.value},
-        "ms a face": {
-            n: round(latency(t)["median_ms"], 2) for n, t in time_in_turns(work, 5, 0.3).items()
-        },
-    }
+    result: dict[str, Any] = {"sha256": {name: load_model(name).sha256 for name in WEIGHTS.value}}
     print(json.dumps(result))
     scores = on_aflw2000(systems, faces), on_afw(systems, by_name(afw.open_source(data / "afw")))
     for part, name, values in itertools.chain(*scores):

@@ -33,6 +33,7 @@ from hpe_jax.geometry.boxes import overlaps, restyle
 from hpe_jax.geometry.rotations import geodesic, to_angles, wrap
 from hpe_jax.inference import yunet
 from hpe_jax.labelling.opentrack import Opentrack
+from hpe_jax.models.architectures import BUNDLED
 from hpe_jax.models.saved import save_model
 from hpe_jax.models.spec import Model
 from hpe_jax.training.recipes import make_recipe
@@ -67,7 +68,7 @@ def face(bench: Bench) -> dict[str, Any]:
     """Milliseconds from an image and a box to angles."""
     faces = itertools.cycle(faces_of(fitted.open_aflw2000(bench.data / "aflw2000"), 50))
     systems: dict[str, Callable[..., Any]] = {}
-    for name in ("wild", "wild_large"):
+    for name in BUNDLED:
         systems[name] = partial(
             lambda own, image, box: own(image, [box]).yaw, HeadPoseEstimator(name)
         )

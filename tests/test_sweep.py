@@ -48,7 +48,11 @@ def test_a_sweep_is_a_product_that_survives_failures_and_grows(command, quick, t
     caplog.set_level("INFO", "hpe_jax")
     flags = "sweep", *quick, f"--out={tmp_path}", "--learning_rate=0.001,1e37"
     status, output, _ = command(*flags, "--optimizer=lion,broken")
-    assert status == 1 and "4 trials, of which 4" in caplog.text and "noise is unknown" in output
+    assert (
+        status == 1
+        and "Trials: 4. Still to train: 4" in caplog.text
+        and "noise is unknown" in output
+    )
     rows = rows_of(tmp_path / "trials.csv")
     assert sorted(row["status"] for row in rows) == ["crashed", "crashed", "diverged", "finished"]
     assert "ZeroDivisionError" in (tmp_path / "report.html").read_text()
@@ -56,7 +60,7 @@ def test_a_sweep_is_a_product_that_survives_failures_and_grows(command, quick, t
     written = (trial / "metrics.json").stat().st_mtime_ns
 
     assert command(*flags, "--optimizer=lion", "--seed=0,1")[0] == 0
-    assert "4 trials, of which 2" in caplog.text and "That is about" in caplog.text
+    assert "Trials: 4. Still to train: 2" in caplog.text and "That is about" in caplog.text
     assert (trial / "metrics.json").stat().st_mtime_ns == written
     best, failed = record_of(tmp_path)["groups"]
     assert best["interval"] > 0 and failed["error"] is None

@@ -35,7 +35,7 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
-    logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS and Orbax narrate their work there
+    logging.getLogger("absl").setLevel(logging.ERROR)  # TFDS narrates its work there
     sys.exit(run(sys.argv[1:]))
 
 

@@ -76,7 +76,7 @@ def given(values: flags.FlagValues, names: Collection[str]) -> dict[str, Any]:
 
 
 def parse_flags(
-    command: str, values: flags.FlagValues, arguments: list[str], operands: bool
+    command: str, values: flags.FlagValues, arguments: list[str], operands: bool = False
 ) -> list[str]:
     """Gives the arguments that are not flags, where the command takes such operands."""
     advice = f"See hpe-jax {command} --help."

@@ -82,9 +82,7 @@ def plan_sweep(config: Sweep, planner: Planner) -> SweepPlan:
 def _announce(batch: list[Planned], workers: Workers) -> None:
     left = [each for each in batch if each.steps_left]
     steps = sum(each.steps_left for each in left)
-    _log.info(
-        "%d trials, of which %d are still to train: %s steps.", len(batch), len(left), f"{steps:,}"
-    )
+    _log.info("Trials: %d. Still to train: %d, with %s steps.", len(batch), len(left), f"{steps:,}")
 
     def kind(each: Planned) -> tuple[Any, ...]:
         return each.run.recipe.model, each.run.recipe.batch_size, each.run.recipe.precision
@@ -97,7 +95,7 @@ def _announce(batch: list[Planned], workers: Workers) -> None:
     if paces:  # a trial that crashes will say so itself
         seconds = sum(each.steps_left * paces.get(kind(each), 0) for each in left) / workers.size
         _log.info(
-            "That is about %s on %d workers. Ctrl-C stops it, and the same command resumes.",
+            "That is about %s, %d at a time. Ctrl-C stops it, and the same command resumes.",
             *(duration(seconds), workers.size),
         )
 

@@ -28,7 +28,7 @@ def draw(image: np.ndarray, poses: Poses) -> np.ndarray:
     image, font = image.copy(), cv2.FONT_HERSHEY_SIMPLEX
     for row, box in enumerate(poses.boxes):
         corner, size = box.reshape(2, 2)
-        colour, line = _RELIABLE if poses.reliable[row] else _DOUBTFUL, int(size[0] / 120) + 1
+        colour, line = _RELIABLE if poses.reliable[row] else _DOUBTFUL, int(size[0] / 190) + 1
         cv2.rectangle(image, box.round().astype(int), colour, line)
         if not np.isnan(poses.apparent[row]).any():
             centre = corner + size / 2
