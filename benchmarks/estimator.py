@@ -223,7 +223,7 @@ def steadiness(bench: Bench) -> dict[str, Any]:
 
     faces, result = portraits(bench)[:10], {}
     for side in (160, 64):
-        smoothed, raw = np.mean([jitter(face, side) for face in faces], axis=0).round(3).tolist()
+        smoothed, raw = np.mean([jitter(face, side) for face in faces], 0, float).round(3).tolist()
         result[f"jitter, {side} px"] = {"smoothed": smoothed, "raw": raw}
     result |= {f"lag, {speed} degrees a second": lag(speed) for speed in (20, 60, 180)}
     level = [f for f in faces_of(prima.open_source(bench.data / "prima")) if f.label.angles[1] == 0]

@@ -31,7 +31,9 @@ def read(path):
 
 
 def files(folder):
+    """All but those that hold a clock's readings."""
     paths = filter(Path.is_file, folder.rglob("[!.]*"))
+    paths = (path for path in paths if not path.name.startswith(("timing", "events")))
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
 

@@ -97,8 +97,9 @@ def cut_patch(
         patch, found = cut_patch(small, tuple(((x, y, side, side) - origin) / step), margin, pixels)
         return patch, tuple(np.multiply(found, step) + origin)
     below, after = span - above - inside.shape[0], span - before - inside.shape[1]
-    region = cv2.copyMakeBorder(inside, above, below, before, after, cv2.BORDER_REPLICATE)
-    patch = _resize(region, pixels)
+    if inside.shape[:2] != (span, span):
+        inside = cv2.copyMakeBorder(inside, above, below, before, after, cv2.BORDER_REPLICATE)
+    patch = _resize(inside, pixels)
     side = span / margin
     return patch, (left + (span - side) / 2, top + (span - side) / 2, side, side)
 

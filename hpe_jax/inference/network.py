@@ -1,7 +1,8 @@
 """Runs a saved model on boxes in an image, and lets it correct them."""
 
+import dataclasses
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from hpe_jax.inference.export import build_graph
 from hpe_jax.inference.poses import Poses
 from hpe_jax.models.architectures import ARCHITECTURES, Custom
 from hpe_jax.models.saved import load_model
+from hpe_jax.models.spec import Model
 from hpe_jax.onnx_sessions import Runner
 
 Answers = dict[str, np.ndarray]  # a row a face. `box` is in the image's pixels
@@ -51,35 +53,42 @@ def moved(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.abs(boxes - others).max(axis=1, initial=0) / boxes[:, 2]
 
 
+def _runner(model: Model, name: str | Path) -> Callable[[np.ndarray, int], Answers]:
+    if isinstance(ARCHITECTURES[model.spec.network], Custom):
+        from hpe_jax.models.model import face_by_face  # JAX, which nothing else here needs
+
+        return face_by_face(model)
+    return Runner(build_graph(model).SerializeToString(), name)
+
+
 class Network:
     def __init__(self, weights: str | Path) -> None:
         saved = load_model(weights)
         self.spec, self.terms = saved.model.spec, saved.trained_on["terms"]
-        self._run: Callable[[np.ndarray, int], Answers]
-        if isinstance(ARCHITECTURES[self.spec.network], Custom):
-            from hpe_jax.models.model import face_by_face  # JAX, which nothing else here needs
-
-            self._run = face_by_face(saved.model)
-        else:
-            self._run = Runner(build_graph(saved.model).SerializeToString(), weights)
+        self._run = _runner(saved.model, weights)
+        # Looks that only find the box need no mirror image. Their graph is built when first used.
+        plain = Model(dataclasses.replace(self.spec, mirror_average=False), saved.model.params)
+        self._quick = cache(partial(_runner, plain, weights))
         own = DATASETS.get(saved.trained_on["dataset"])
         scale, lower = own.box_style if own and self.spec.crop.framing == "box" else (1, 0)
         # From the standard box to the kind that it was trained on.
         centred = self.spec.crop.framing == "centre"
         self._style = _PRIMA_CENTRE if centred else (1 / scale, -lower / scale)
 
-    def __call__(self, image: np.ndarray, boxes: np.ndarray, threads: int) -> Answers:
+    def __call__(
+        self, image: np.ndarray, boxes: np.ndarray, threads: int, quick: bool = False
+    ) -> Answers:
         """One pass. Each box must touch the image."""
         if len(boxes) > _MOST_AT_ONCE:
             parts = np.array_split(boxes, len(boxes) // _MOST_AT_ONCE + 1)
-            return join([self(image, part, threads) for part in parts])
+            return join([self(image, part, threads, quick) for part in parts])
         crop, count = self.spec.crop, max(len(boxes), 1)
         patches = np.zeros((count, PATCH_SIDE, PATCH_SIDE, crop.channels), np.uint8)
         squares = np.ones((count, 4))
         for row, box in enumerate(boxes.tolist()):
             patch, squares[row] = cut_patch(image, box, recolour=partial(in_colours, crop=crop))
             patches[row] = patch.reshape(patches.shape[1:])
-        answers = self._run(patches, threads)
+        answers = (self._quick() if quick else self._run)(patches, threads)
         if self.spec.gives_pose:
             answers["box"] = from_patch(answers["box"][:, (0, 1, 2, 2)], squares)
         else:
@@ -87,16 +96,16 @@ class Network:
         return answers if len(boxes) else take(answers, [])
 
     def settle(
-        self, image: np.ndarray, boxes: np.ndarray, threads: int, within: float
+        self, image: np.ndarray, boxes: np.ndarray, threads: int, within: float, quick: bool = False
     ) -> tuple[Answers, np.ndarray]:
         """Looks again through its own box while that moves. Gives the last crops' boxes too."""
-        answers, boxes = self(image, boxes, threads), boxes.copy()
+        answers, boxes = self(image, boxes, threads, quick), boxes.copy()
         for _ in range(3):
             again = (moved(boxes, answers["box"]) > within) & (answers["uncertainty"] < 2 * NO_FACE)
             if not again.any() or not (again := again & touches(answers["box"], image)).any():
                 break
             boxes[again] = answers["box"][again]
-            for name, values in self(image, boxes[again], threads).items():
+            for name, values in self(image, boxes[again], threads, quick).items():
                 answers[name][again] = values
         return answers, boxes
 
@@ -104,7 +113,9 @@ class Network:
         """Without what the network takes for no face, and with each face once."""
         boxes, likely, sure = (each[touches(found.boxes, image)] for each in found)
         if self.spec.gives_pose:
-            answers, _ = self.settle(image, boxes, threads, within=0.01)
+            first, _ = self.settle(image, boxes, threads, within=0.05, quick=True)
+            found_it = (first["uncertainty"] < 2 * NO_FACE) & touches(first["box"], image)
+            answers = self(image, np.where(found_it[:, None], first["box"], boxes), threads)
             seen = answers["uncertainty"] < np.where(likely, NO_FACE, UNSURE)
             seen &= touches(answers["box"], image)
             answers["box"][~seen] = boxes[~seen]

@@ -72,8 +72,10 @@ class YuNet:
         found, level, scale = [], image, _SMALLEST / min_face
         while True:
             size = np.maximum(np.round(np.multiply(image.shape[1::-1], scale)), 1).astype(int)
-            smooth = cv2.INTER_AREA if 2 * size[0] <= level.shape[1] else cv2.INTER_LINEAR
-            level = cv2.resize(level, size.tolist(), interpolation=smooth)
+            while 2 * size[0] <= level.shape[1] + 2 and min(level.shape[:2]) > 1:
+                level = cv2.resize(level, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+            if level.shape[1::-1] != tuple(size):
+                level = cv2.resize(level, size.tolist())
             found.append(self._in_tiles(level, threads) / (scale, scale, scale, scale, 1))
             if size.min() <= _LARGEST * 0.75:  # a face may be larger than the frame
                 return np.concatenate(found)
