@@ -31,13 +31,14 @@ def scene(portrait):
     return frame
 
 
-def write_video(path, frames, times=None, rotation=0, **options):
+def write_video(path, frames, times=None, rotation=0, widening=1, **options):
     with av.open(str(path), "w", options=options) as file:
         stream = file.add_stream(
             {".webm": "libvpx", ".avi": "mpeg4"}.get(path.suffix, "libx264"), 30
         )
         stream.codec_context.height, stream.codec_context.width = frames[0].shape[:2]
         tick = stream.codec_context.time_base = Fraction(1, 30)
+        stream.codec_context.sample_aspect_ratio = Fraction(widening)
         if rotation:
             stream.set_display_rotation(rotation)
         for number, image in enumerate(frames):
@@ -185,3 +186,10 @@ def test_the_live_view_serves_only_its_own_address(estimator, scene):
         assert frame["source"] == "<b>" and len(frame["faces"]) == 1 and frame["jpeg"]
         with pytest.raises(urllib.error.HTTPError, match="404"):
             fetch(f"http://127.0.0.1:{view.server_port}/frame")
+
+
+def test_a_video_with_wide_pixels_is_seen_as_it_is_shown(estimator, scene, tmp_path):
+    path = write_video(tmp_path / "a.mp4", [cv2.resize(scene(60), (240, 200))] * 2, widening=2)
+    np.testing.assert_allclose(
+        next(estimator.track(path)).boxes, estimator(scene(60)).boxes, atol=3
+    )

@@ -17,40 +17,14 @@ from hpe_jax.errors import HpeError, require_within
 from hpe_jax.images import LARGEST_IMAGE, decode_image
 
 Picture = str | os.PathLike[str] | np.ndarray | PIL.Image.Image
-PHOTO_SUFFIXES = [
-    ".avif",
-    ".bmp",
-    ".heic",
-    ".heif",
-    ".jfif",
-    ".jp2",
-    ".jpe",
-    ".jpeg",
-    ".jpg",
-    ".pgm",
-    ".png",
-    ".ppm",
-    ".tif",
-    ".tiff",
-    ".webp",
-]
-VIDEO_SUFFIXES = [
-    ".3gp",
-    ".avi",
-    ".flv",
-    ".gif",
-    ".m2ts",
-    ".m4v",
-    ".mkv",
-    ".mov",
-    ".mp4",
-    ".mpeg",
-    ".mpg",
-    ".mts",
-    ".ogv",
-    ".webm",
-    ".wmv",
-]
+PHOTO_SUFFIXES = (
+    *(".avif", ".bmp", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pgm", ".png"),
+    *(".ppm", ".tif", ".tiff", ".webp"),
+)
+VIDEO_SUFFIXES = (
+    *(".3gp", ".avi", ".flv", ".gif", ".h264", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg"),
+    *(".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"),
+)
 _LARGEST_PHOTO_FILE = 2**30
 _SHORTFALL_SECONDS = 0.5  # a file that ends this much before its stated end was cut off
 
@@ -113,6 +87,9 @@ def video_frames(path: Path) -> Iterator[Frame]:
         if (codec := stream.codec_context) is None or codec.width * codec.height > LARGEST_IMAGE:
             raise HpeError(f"{path} has an unknown codec, or frames past the limit of an image.")
         codec.thread_type = "AUTO"
+        widening = float(
+            np.clip(float(stream.sample_aspect_ratio or 1), 0.25, 4)
+        )  # to square pixels
         interval, damaged = 1 / float(stream.guessed_rate or 30), False
         number, start, now, reached = 0, None, -interval, 0.0
         try:
@@ -132,7 +109,9 @@ def video_frames(path: Path) -> Iterator[Frame]:
                     start = (frame.time or 0.0) if start is None else start
                     stated = -1.0 if frame.time is None else frame.time - start
                     now = stated if stated > now else now + interval
-                    image = reformatter.reformat(frame, format="rgb24", threads=1).to_ndarray()
+                    image = reformatter.reformat(
+                        frame, round(frame.width * widening), format="rgb24", threads=1
+                    ).to_ndarray()
                     yield Frame(_upright(image, frame.rotation), number, now)
                     number += 1
         except av.FFmpegError:
