@@ -69,10 +69,11 @@ def test_teams_are_of_one_task_and_length(tmp_path):
 
 def test_how_networks_share_a_device():
     cpu, gpu = find_device("cpu"), SimpleNamespace(platform="gpu")
-    assert spread(cpu, 1, 64, None) == spread(cpu, 1, 64, 4) == Spread(2, 1, 1)
-    assert spread(cpu, 1, 63, None) == spread(cpu, 15, 64, 1) == Spread(1, 1, 1)
-    assert spread(cpu, 15, 64, None) == Spread(1, 2, 1)
-    assert spread(gpu, 15, 64, None) == Spread(1, 1, 16)
+    assert spread(cpu, "A", 1, 64, None) == spread(cpu, "A", 1, 64, 4) == Spread(2, 1, 1)
+    assert spread(cpu, "A", 1, 63, None) == spread(cpu, "A", 15, 64, 1) == Spread(1, 1, 1)
+    assert spread(cpu, "A", 15, 64, None) == Spread(1, 2, 1)
+    assert spread(gpu, "compact", 15, 64, None) == spread(gpu, "A", 15, 64, 16) == Spread(1, 1, 16)
+    assert spread(gpu, "A", 15, 64, None) == Spread(1, 1, 1)
 
 
 def test_lanes_read_one_copy_of_the_data():

@@ -79,7 +79,7 @@ def test_a_fair_search_chooses_on_validation_and_tests_once(command, quick, tmp_
     flags = "--optimizer=lion", "--search=fair", "--trials=3", "--seed=0,1", "--target=1000"
     assert command("sweep", *quick, *flags, "--nomirror", f"--out={tmp_path}")[0] == 0
     (group,) = record_of(tmp_path)["groups"]
-    assert [row["rate"] for row in group["tuning"]] == [0.001, 3.33e-05, 0.000183]
+    assert [row["rate"] for row in group["tuning"]] == [0.001, 0.03, 0.00548]
     chosen = min(group["tuning"], key=lambda row: row["error"])["rate"]
     assert [(row["rate"], row["seed"]) for row in group["trials"]] == [(chosen, 0), (chosen, 1)]
     assert group["steps_to_target"] == 2 and group["seconds_to_target"] > 0

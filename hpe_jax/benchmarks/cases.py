@@ -39,7 +39,7 @@ class Case(NamedTuple):
 
     @property
     def spread(self) -> Spread:
-        return spread(self.device, self.networks, self.batch_size, None)
+        return spread(self.device, self.model, self.networks, self.batch_size, None)
 
     @property
     def task(self) -> Task:

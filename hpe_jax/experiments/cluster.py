@@ -68,6 +68,7 @@ def _on_scheduler(address: str) -> Iterator[Workers]:
 def _local_cluster(size: int, gpus: int) -> Iterator[Workers]:
     import distributed
 
+    logging.getLogger("distributed").setLevel(logging.ERROR)  # it narrates each start and stop
     cluster = distributed.LocalCluster(
         n_workers=size,
         threads_per_worker=1,

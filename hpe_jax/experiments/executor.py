@@ -24,10 +24,13 @@ class Spread(NamedTuple):
     team_size: int  # networks that train as one computation
 
 
-def spread(device: jax.Device, networks: int, batch_size: int, workers: int | None) -> Spread:
+def spread(
+    device: jax.Device, model: str, networks: int, batch_size: int, workers: int | None
+) -> Spread:
     """The lanes decide how sums are rounded, so they never depend on `workers`."""
-    if device.platform != "cpu":  # a GPU runs one program at a time, and one network is too small
-        return Spread(1, 1, workers or _GPU_TEAM)
+    if device.platform != "cpu":  # a GPU runs one program at a time, so small networks team up
+        # A team's convolutions are grouped ones, which made the papers' wide networks far slower.
+        return Spread(1, 1, workers or (_GPU_TEAM if model == "compact" else 1))
     cores = len(jax.local_devices(backend="cpu"))
     if networks < cores:
         return Spread(lanes_for(device, batch_size), 1, 1)

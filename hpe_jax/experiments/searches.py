@@ -23,7 +23,7 @@ def tuning_settings(sweep: Sweep, default_rate: float, steps: int) -> list[dict[
     # The same points for every optimiser, and more trials keep the earlier ones. The first is
     # the middle of the range, which is the default rate.
     points = qmc.Sobol(1, scramble=False).random_base2(math.ceil(math.log2(sweep.trials)))[:, 0]
-    factors = _SPAN ** (2 * ((points[: sweep.trials] + 0.5) % 1) - 1)
+    factors = _SPAN ** (1 - 2 * ((points[: sweep.trials] + 0.5) % 1))
     rates = (float(f"{default_rate * factor:.3g}") for factor in factors)
     return [{"seed": TUNING_SEED, "learning_rate": rate} for rate in rates]
 

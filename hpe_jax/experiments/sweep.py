@@ -22,6 +22,7 @@ from hpe_jax.files import write_json
 from hpe_jax.reports.sweeps import write_sweep_report
 
 MOST_TRIALS = 10_000
+_REPORT_SECONDS = 4  # roughly, to score a trial and draw its report
 _log = logging.getLogger(__name__)
 
 
@@ -93,10 +94,11 @@ def _announce(batch: list[Planned], workers: Workers) -> None:
     }
     paces = {key: probe.result() for key, probe in probes.items() if not probe.exception()}
     if paces:  # a trial that crashes will say so itself
-        seconds = sum(each.steps_left * paces.get(kind(each), 0) for each in left) / workers.size
+        seconds = sum(each.steps_left * paces.get(kind(each), 0) + _REPORT_SECONDS for each in left)
         _log.info(
-            "That is about %s, %d at a time. Ctrl-C stops it, and the same command resumes.",
-            *(duration(seconds), workers.size),
+            "That is about %s, %d at a time, and any compiling. Ctrl-C stops it, and the same "
+            "command resumes.",
+            *(duration(seconds / workers.size), workers.size),
         )
 
 
@@ -119,7 +121,8 @@ def run_sweep(plan: SweepPlan, planner: Planner, placement: Placement) -> dict[s
         results = _run_groups(finals, workers, test=fair and not config.data.validation)
     target = config.target
     if target is None and fair and any(winners):  # fixed before the fresh seeds are looked at
-        target = round(float(np.median([best["error"] for best in winners if best])), 2)
+        ends = [best["curves"]["held_out"][-1][1] for best in winners if best]
+        target = round(float(np.median(ends)), 2)
     varied = [n for n, values in config.settings.items() if len(set(values)) > 1 and n != "seed"]
     groups = [
         {

@@ -43,7 +43,7 @@ def train(
         how = spread_over_all(device, recipe.batch_size)
     else:
         networks = len(run.split.folds) * len(run.spec.networks)
-        how = spread(device, networks, recipe.batch_size, placement.workers)
+        how = spread(device, recipe.model, networks, recipe.batch_size, placement.workers)
     identity = np.frombuffer(folder_name(run.config, "").encode(), np.uint8).astype(int)
     if (hosts.from_leader(identity) != identity).any():
         raise HpeError("This process has other data or settings than process 0.")
