@@ -5,7 +5,6 @@
 DATA holds aflw2000/ and afw/, and aflw_crops/labels.csv or prima/. The same command resumes.
 """
 
-import json
 import shutil
 import subprocess
 import sys
@@ -14,24 +13,23 @@ from pathlib import Path
 from absl import app, flags
 
 from hpe_jax.datasets.catalog import AFLW_TERMS
-from hpe_jax.files import write_json
+from hpe_jax.files import read_json, write_json
 from hpe_jax.models.architectures import BUNDLED
+from hpe_jax.models.saved import BUNDLE
 
 NAME = flags.DEFINE_enum("name", None, BUNDLED, "The model.", required=True)
 DATA = flags.DEFINE_string("data", None, "The folder of the data sets.", required=True)
 TEACHER = flags.DEFINE_string("teacher", None, "opentrack's ONNX file; without it, no teacher.")
-STEPS = flags.DEFINE_integer("steps", None, "In place of the bundled model's own count.")
+STEPS = flags.DEFINE_integer("steps", None, "Run the first stage alone, for this many steps.")
 WORK = flags.DEFINE_string("work", None, "For labels and the run; by default runs/weights-NAME.")
 INSTALL = flags.DEFINE_bool("install", True, "Replace the model in hpe_jax/weights.")
-TRAINING = {
-    "wild": ["--steps=32000", "--batch_size=128", "--weight_decay=0.06"],
+STAGES = {  # each but the first starts from the one before
+    "wild": [
+        "--recipe=wild --steps=32000 --batch_size=128 --weight_decay=0.06",
+        "--steps=30000 --batch_size=128 --weight_decay=0.05 --learning_rate=3e-3 --consistency=0.2",
+    ],
     "prima": [
-        "--steps=6000",
-        "--margin=1.5",
-        "--shift=0.18",
-        "--zoom=0.3",
-        "--gamma=1",
-        "--shading=0.5",
+        "--recipe=wild --steps=6000 --margin=1.5 --shift=0.18 --zoom=0.3 --gamma=1 --shading=0.5"
     ],
 }
 
@@ -51,28 +49,32 @@ def wild_data(data: Path, work: Path) -> list[str]:
     return ["--dataset=csv", f"--source={labels}", *tests]
 
 
+def finish(name: str, trained: Path, data: Path, out: Path) -> None:
+    shutil.rmtree(out, ignore_errors=True)
+    validation = "--dataset=aflw2000", f"--source={data / 'aflw2000'}", "--protocol=fifths"
+    run("calibrate", f"--weights={trained}", *validation, "--folds=1", f"--out={out}")
+    if name != "prima":  # a CSV does not say where its faces come from
+        description = read_json(out / "model.json")
+        teacher = Path(TEACHER.value).name if TEACHER.value else None
+        description["trained_on"] |= {"terms": AFLW_TERMS, "overlaps": ["aflw"], "teacher": teacher}
+        write_json(out / "model.json", description)
+    if INSTALL.value:
+        shutil.copytree(out, BUNDLE / name, dirs_exist_ok=True)
+
+
 def main(_: list[str]) -> None:
     name, data = NAME.value, Path(DATA.value)
-    work = Path(WORK.value or f"runs/weights-{name}")
+    work, start = Path(WORK.value or f"runs/weights-{name}"), []
     if name == "prima":
         faces = ["--dataset=prima,synthetic", f"--source={data / 'prima'}", "--protocol=all"]
     else:
         faces = wild_data(data, work)
-    steps = [f"--steps={STEPS.value}"] if STEPS.value else []
-    run("train", "--recipe=wild", *faces, *TRAINING[name], *steps, f"--out={work / 'run'}")
-
-    shutil.rmtree(model := work / "model", ignore_errors=True)
-    validation = "--dataset=aflw2000", f"--source={data / 'aflw2000'}", "--protocol=fifths"
-    run("calibrate", f"--weights={work / 'run/model'}", *validation, "--folds=1", f"--out={model}")
-    if name != "prima":  # a CSV does not say where its faces come from
-        description = json.loads((model / "model.json").read_text(encoding="utf-8"))
-        teacher = Path(TEACHER.value).name if TEACHER.value else None
-        description["trained_on"] |= {"terms": AFLW_TERMS, "overlaps": ["aflw"], "teacher": teacher}
-        write_json(model / "model.json", description)
-    if INSTALL.value:
-        shutil.copytree(
-            model, Path(__file__).parents[1] / "hpe_jax/weights" / name, dirs_exist_ok=True
-        )
+    stages = [f"{STAGES[name][0]} --steps={STEPS.value}"] if STEPS.value else STAGES[name]
+    for number, stage in enumerate(stages, 1):
+        folder = work / f"stage{number}"
+        run("train", *faces, *start, *stage.split(), f"--out={folder}")
+        start = [f"--weights={folder / 'model'}"]
+    finish(name, folder / "model", data, work / "model")
 
 
 if __name__ == "__main__":

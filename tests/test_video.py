@@ -175,6 +175,8 @@ def test_the_command_goes_on_past_bad_files(
     assert first["quaternion"] == [0, 0, 0, 1] and first["yaw"] == 0
     assert command("predict", "gone.jpg", flags[0], "--out=a.jsonl")[0] == 1
     assert (tmp_path / "a.jsonl").read_text().count("\n") == 8
+    (tmp_path / "labels.csv").write_text("image,yaw")
+    assert "other than poses" in command("predict", "clip.mp4", "--out=labels.csv")[2]
 
 
 def test_the_live_view_serves_only_its_own_address(estimator, scene):

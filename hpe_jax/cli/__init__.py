@@ -31,6 +31,7 @@ _HELP = {"--help", "-help", "-h", "help"}
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is a Ctrl-C
     gc.set_threshold(200_000)  # importing and tracing make many objects, and little garbage
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     log = logging.getLogger("hpe_jax")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)

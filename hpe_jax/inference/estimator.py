@@ -27,7 +27,7 @@ _FRAMES_AHEAD = 16  # enough to hide a run of the detector
 class HeadPoseEstimator:
     """Finds the faces in pictures, and gives their poses. Threads may share one.
 
-    weights: `wild`, `wild_large`, `prima`, or the folder of a saved model.
+    weights: `wild`, `prima`, or the folder of a saved model.
     detector: `yunet`, `haar`, `none` (the image is the face's box), or a YuNet file.
     fov, intrinsics: a camera's horizontal degrees, or its fx, fy, cx and cy in pixels. Poses
         are then against its axis, and have a position.
@@ -49,8 +49,8 @@ class HeadPoseEstimator:
         require_within("min_face", min_face, 8, 10**5)
         lens = None if intrinsics is None else tuple(intrinsics)
         self.camera = None if fov is None and lens is None else Camera(fov, lens)
-        self.neutral, self.min_face = neutral, min_face
         self._network, self._cores = Network(weights), usable_cores()
+        self.neutral, self.min_face = neutral, min_face
         self._threads = min(self._cores, _MOST_THREADS_A_CALL)
         # The default may need a download, which waits until a call comes without boxes.
         self._opened = [] if detector == "yunet" else [open_detector(detector)]
@@ -67,7 +67,9 @@ class HeadPoseEstimator:
     @neutral.setter
     def neutral(self, pose: Any) -> None:
         plain = pose is None or (isinstance(pose, str) and pose == "first")
-        self._neutral = pose if plain else as_rotation(pose).reshape(-1, 3, 3)[0]
+        if not plain and (pose := as_rotation(pose, self._network.spec.answer_order)).size != 9:
+            raise HpeError("A neutral pose is that of exactly one face.")
+        self._neutral = pose if plain else pose.reshape(3, 3)
 
     @property
     def _detector(self) -> Detector | None:
@@ -129,7 +131,13 @@ class HeadPoseEstimator:
         else:
             frames = media.given_frames(source, fps)
         search = None if self._detector is None else lambda image: self._detect(image, threads)
-        tracker = Tracker(self._network, lambda i: self._look(i, threads), search, threads, smooth)
+        tracker = Tracker(
+            self._network,
+            lambda i: self._look(i, threads),
+            search,
+            (threads, self._threads),
+            smooth,
+        )
         firsts: dict[int, np.ndarray] = {}
         searched = tracker.searched(frames)
         for frame, found in read_ahead(searched, _FRAMES_AHEAD) if file else searched:

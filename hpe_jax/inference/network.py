@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from pathlib import Path
 
@@ -69,6 +70,7 @@ class Network:
         # Looks that only find the box need no mirror image. Their graph is built when first used.
         plain = Model(dataclasses.replace(self.spec, mirror_average=False), saved.model.params)
         self._quick = cache(partial(_runner, plain, weights))
+        self._helpers = ThreadPoolExecutor()
         own = DATASETS.get(saved.trained_on["dataset"])
         scale, lower = own.box_style if own and self.spec.crop.framing == "box" else (1, 0)
         # From the standard box to the kind that it was trained on.
@@ -79,6 +81,10 @@ class Network:
         self, image: np.ndarray, boxes: np.ndarray, threads: int, quick: bool = False
     ) -> Answers:
         """One pass. Each box must touch the image."""
+        if threads > 1 and len(boxes) > 1:  # a share each, so that cropping is shared too
+            own, *others = np.array_split(boxes, min(threads, len(boxes)))
+            helped = [self._helpers.submit(self, image, part, 1, quick) for part in others]
+            return join([self(image, own, 1, quick), *(each.result() for each in helped)])
         if len(boxes) > _MOST_AT_ONCE:
             parts = np.array_split(boxes, len(boxes) // _MOST_AT_ONCE + 1)
             return join([self(image, part, threads, quick) for part in parts])

@@ -20,7 +20,7 @@ from hpe_jax.inference.drawing import draw, video_writer, write_photo
 from hpe_jax.inference.estimator import HeadPoseEstimator
 from hpe_jax.inference.inputs import Input, find_inputs
 from hpe_jax.inference.poses import Poses
-from hpe_jax.inference.rows import RowWriter
+from hpe_jax.inference.rows import RowWriter, holds_only_poses
 
 with lazy_imports():  # slow to import, and seldom wanted
     from hpe_jax.inference import live, timeline
@@ -44,6 +44,8 @@ class Wanted:
             raise HpeError(
                 f"--out takes a .csv or .jsonl file, not {self.out}. For pictures use --annotate."
             )
+        if self.out and self.out.is_file() and not holds_only_poses(self.out):
+            raise HpeError(f"{self.out} holds something other than poses. Give --out a new file.")
 
 
 def predict(estimator: HeadPoseEstimator, names: tuple[str, ...], wanted: Wanted) -> int:

@@ -3,6 +3,7 @@
 import csv
 import json
 import math
+from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
@@ -48,6 +49,13 @@ def as_rows(source: str, poses: Poses) -> list[dict[str, Any]]:
         for row, position in zip(rows, _numbers(poses.position, 3), strict=True):
             row.update(zip(POSITION, position, strict=True))
     return rows
+
+
+def holds_only_poses(path: Path) -> bool:
+    """Whether it is empty or starts as ours do, so that replacing it loses nothing else."""
+    with path.open("rb") as file:
+        start = file.read(100)
+    return not start or start.startswith((",".join(_FIRST).encode(), b'{"source": '))
 
 
 class RowWriter:

@@ -38,7 +38,7 @@ class Tracker:
         network: Network,
         look: Callable[[np.ndarray], Answers],
         detect: Callable[[np.ndarray], Found] | None,
-        threads: int,
+        threads: tuple[int, int],  # for one face, and for several
         smoothing: bool,
     ) -> None:
         self._network, self._look, self._threads = network, look, threads
@@ -91,7 +91,8 @@ class Tracker:
 
     def _follow(self, image: np.ndarray) -> Answers:
         self._keep(touches(self._crops(), image))  # frames may change in size
-        answers, crops = self._network.settle(image, self._crops(), self._threads, _JUMP)
+        threads = self._threads[len(self._tracks) > 1]
+        answers, crops = self._network.settle(image, self._crops(), threads, _JUMP)
         boxes = answers["box"]
         # A crop that stays put keeps a still face's pose still.
         crops = np.where(moved(crops, boxes)[:, None] > _STEADY, boxes, crops)
@@ -112,7 +113,7 @@ class Tracker:
         answers = take(answers, kept)
         if not (fresh := ~same.any(axis=0)).any():
             return answers
-        new = self._network.on_detected(image, Found(*(f[fresh] for f in found)), self._threads)
+        new = self._network.on_detected(image, Found(*(f[fresh] for f in found)), self._threads[1])
         new = take(new, (new["uncertainty"] < NO_FACE) & touches(new["box"], image, 0.5))
         apart = distinct(np.concatenate([answers["box"], new["box"]]))[len(answers["box"]) :]
         return join([answers, self._adopt(take(new, apart))])
