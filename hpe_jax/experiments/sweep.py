@@ -105,7 +105,8 @@ def _announce(batch: list[Planned], workers: Workers) -> None:
 def run_sweep(plan: SweepPlan, planner: Planner, placement: Placement) -> dict[str, Any]:
     config, started = plan.config, time.monotonic()
     everything = list(itertools.chain(*plan.tuning, *plan.finals))
-    tasks, finals, tuning = sum(len(e.run.split.folds) for e in everything), plan.finals, []
+    tasks, finals = sum(len(each.run.split.folds) for each in everything), plan.finals
+    tuning: list[list[Row]] = [[] for _ in finals]
     with open_workers(placement, tasks) as workers:
         _announce(everything, workers)
         if plan.tuning:
@@ -130,7 +131,7 @@ def run_sweep(plan: SweepPlan, planner: Planner, placement: Placement) -> dict[s
             "trials": rows,
             "tuning": tried,
         }
-        for group, rows, tried in itertools.zip_longest(plan.finals, results, tuning, fillvalue=[])
+        for group, rows, tried in zip(plan.finals, results, tuning, strict=True)
     ]
     return {
         "data": everything[-1].run.split.described | {"validation": config.data.validation},

@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -132,7 +133,7 @@ class Tracker:
         self._lost = [track for old, track in enumerate(self._lost) if old not in heirs.values()]
         return answers
 
-    def _smooth(self, poses: Poses, time: float) -> dict[str, np.ndarray]:
+    def _smooth(self, poses: Poses, time: float) -> dict[str, Any]:
         doubts, smoothed = np.fmax(poses.uncertainty, _LEAST_UNCERTAINTY).tolist(), []
         for track, raw, doubt in zip(self._tracks, poses.rotation, doubts, strict=True):
             track.smoothed = smooth(track.smoothed, raw, doubt, time)

@@ -152,7 +152,7 @@ def fit(
             watch(run.job, Report(run.step, float(own.mean()), step_seconds if paces[1:] else None))
         due = step + count == steps or time.monotonic() - saved_at > _CHECKPOINT_SECONDS
         choices = steps_a_dispatch(step_seconds, _DISPATCH_SECONDS), due, stop.is_set()
-        stride, due, stopping = map(int, hosts.from_leader(np.array(choices)))  # clocks differ
+        stride, due, stopping = hosts.from_leader(np.array(choices)).tolist()  # clocks differ
         if due or stopping:
             for run in runs:
                 run.save()
