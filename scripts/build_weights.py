@@ -10,27 +10,25 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 from absl import app, flags
 
 from hpe_jax.datasets.catalog import AFLW_TERMS
-from hpe_jax.files import read_json, write_json
 from hpe_jax.models.architectures import BUNDLED
-from hpe_jax.models.saved import BUNDLE
+from hpe_jax.models.saved import BUNDLE, load_model, save_model
+from hpe_jax.models.spec import Model
 
 NAME = flags.DEFINE_enum("name", None, BUNDLED, "The model.", required=True)
 DATA = flags.DEFINE_string("data", None, "The folder of the data sets.", required=True)
 TEACHER = flags.DEFINE_string("teacher", None, "opentrack's ONNX file; without it, no teacher.")
-STEPS = flags.DEFINE_integer("steps", None, "Run the first stage alone, for this many steps.")
+STEPS = flags.DEFINE_integer("steps", None, "In place of the bundled model's own count.")
 WORK = flags.DEFINE_string("work", None, "For labels and the run; by default runs/weights-NAME.")
 INSTALL = flags.DEFINE_bool("install", True, "Replace the model in hpe_jax/weights.")
-STAGES = {  # each but the first starts from the one before
-    "wild": [
-        "--recipe=wild --steps=32000 --batch_size=128 --weight_decay=0.06",
-        "--steps=30000 --batch_size=128 --weight_decay=0.05 --learning_rate=3e-3 --consistency=0.2",
-    ],
-    "prima": [
-        "--recipe=wild --steps=6000 --margin=1.5 --shift=0.18 --zoom=0.3 --gamma=1 --shading=0.5"
-    ],
+_WILD = "--batch_size=512 --precision=bfloat16 --weight_decay=0.05 --consistency=0.2"
+TRAINING = {
+    "wild": f"{_WILD} --steps=56000 --tilt=6",
+    "wild_large": f"{_WILD} --model=large --steps=34000 --tilt=12 --ghost=0.25",
+    "prima": "--steps=6000 --margin=1.5 --shift=0.18 --zoom=0.3 --gamma=1 --shading=0.5",
 }
 
 
@@ -53,28 +51,29 @@ def finish(name: str, trained: Path, data: Path, out: Path) -> None:
     shutil.rmtree(out, ignore_errors=True)
     validation = "--dataset=aflw2000", f"--source={data / 'aflw2000'}", "--protocol=fifths"
     run("calibrate", f"--weights={trained}", *validation, "--folds=1", f"--out={out}")
+    model, trained_on, _, photos = load_model(out)
     if name != "prima":  # a CSV does not say where its faces come from
-        description = read_json(out / "model.json")
         teacher = Path(TEACHER.value).name if TEACHER.value else None
-        description["trained_on"] |= {"terms": AFLW_TERMS, "overlaps": ["aflw"], "teacher": teacher}
-        write_json(out / "model.json", description)
+        trained_on |= {"terms": AFLW_TERMS, "overlaps": ["aflw"], "teacher": teacher}
+    if name == "wild_large":  # at half the size, so that the wheel stays small
+        halved = jax.tree.map(lambda a: a.astype("float16") if a.ndim > 1 else a, model.params)
+        model = Model(model.spec, halved)
+    shutil.rmtree(out)
+    save_model(out, model, trained_on, photos)
     if INSTALL.value:
         shutil.copytree(out, BUNDLE / name, dirs_exist_ok=True)
 
 
 def main(_: list[str]) -> None:
     name, data = NAME.value, Path(DATA.value)
-    work, start = Path(WORK.value or f"runs/weights-{name}"), []
+    work = Path(WORK.value or f"runs/weights-{name}")
     if name == "prima":
         faces = ["--dataset=prima,synthetic", f"--source={data / 'prima'}", "--protocol=all"]
     else:
         faces = wild_data(data, work)
-    stages = [f"{STAGES[name][0]} --steps={STEPS.value}"] if STEPS.value else STAGES[name]
-    for number, stage in enumerate(stages, 1):
-        folder = work / f"stage{number}"
-        run("train", *faces, *start, *stage.split(), f"--out={folder}")
-        start = [f"--weights={folder / 'model'}"]
-    finish(name, folder / "model", data, work / "model")
+    steps = [f"--steps={STEPS.value}"] if STEPS.value else []
+    run("train", "--recipe=wild", *faces, *TRAINING[name].split(), *steps, f"--out={work / 'run'}")
+    finish(name, work / "run/model", data, work / "model")
 
 
 if __name__ == "__main__":

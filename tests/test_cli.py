@@ -66,7 +66,7 @@ def test_flag_files_as_people_save_them(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("fit", "Unknown command 'fit'. Choose from: train, evaluate"),
+        ("fit", "Unknown command 'fit'. Choose from: predict, train, evaluate"),
         ("train --optimizer=lion", "--optimizer=lion: choose from sgd, momentum"),
         ("train --step=5", "Did you mean: steps"),
         ("train --steps=many", "'many' is not a whole number"),

@@ -64,7 +64,8 @@ def test_pixels_landmarks_box_and_rotation_move_together(tilt):
     recipe, images, targets = augmented(patch, backgrounds=False, tilt=tilt)
     light = np.asarray(images[..., 0] - images.min())
     spot = np.stack([light.sum(axis) @ GRID for axis in (1, 2)], -1) / light.sum((1, 2))[:, None]
-    np.testing.assert_allclose(spot, targets.landmarks[:, 14], atol=0.015)
+    # A tilt moves the nose's tip by up to 0.17. The bend is smooth, so it falls a little short.
+    np.testing.assert_allclose(spot, targets.landmarks[:, 14], atol=0.04 if tilt else 0.015)
     assert targets.turn[:, 0, 0].min() < 0.85 and (targets.turn[:, 2, 2].min() < 0.97) == (tilt > 0)
     assert 0 < (targets.angles[:, 0] < 0).sum() < COUNT
 

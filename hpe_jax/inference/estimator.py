@@ -27,7 +27,7 @@ _FRAMES_AHEAD = 16  # enough to hide a run of the detector
 class HeadPoseEstimator:
     """Finds the faces in pictures, and gives their poses. Threads may share one.
 
-    weights: `wild`, `prima`, or the folder of a saved model.
+    weights: `wild`, `wild_large`, `prima`, or the folder of a saved model.
     detector: `yunet`, `haar`, `none` (the image is the face's box), or a YuNet file.
     fov, intrinsics: a camera's horizontal degrees, or its fx, fy, cx and cy in pixels. Poses
         are then against its axis, and have a position.

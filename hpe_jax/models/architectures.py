@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 PRECISIONS = ("float32", "bfloat16")  # that every network can run in
-BUNDLED = ("wild", "prima")  # the trained models in hpe_jax/weights
+BUNDLED = ("wild", "wild_large", "prima")  # the trained models in hpe_jax/weights
 
 
 @dataclass(frozen=True)
