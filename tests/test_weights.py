@@ -39,7 +39,7 @@ def test_evaluate_needs_no_weights(command, real_data, tmp_path):
     command("evaluate", *data, "--protocol=fifths", "--folds=1", f"--out={tmp_path}")
     metrics = metrics_of(tmp_path)
     assert (metrics["count"], metrics["seen_in_training"]) == (394, 0)
-    assert np.mean(list(metrics["mae"].values())) == pytest.approx(3.26, abs=0.02)  # the card's
+    assert np.mean(list(metrics["mae"].values())) == pytest.approx(3.21, abs=0.02)  # the card's
     assert 89 < metrics["coverage"] < 92
 
 
