@@ -136,8 +136,10 @@ FORMS = {
 def test_files_as_they_come_give_the_clean_pose(name, estimator, portrait, tmp_path):
     FORMS[name](PIL.Image.fromarray(portrait), tmp_path / name)
     for picture in (tmp_path / name, PIL.Image.open(tmp_path / name)):
-        (poses,) = estimator(picture)
-        assert geodesic(poses.rotation, estimator(portrait).rotation) < 1
+        (poses,), clean = estimator(picture), estimator(portrait)
+        assert geodesic(poses.rotation, clean.rotation) < 1.5  # its box may differ by a pixel
+        same_box = (estimator(each, clean.boxes).rotation for each in (picture, portrait))
+        assert geodesic(*same_box) < 0.5
 
 
 def test_a_jpeg_with_stray_bytes_between_its_parts_is_read(free, heads, tmp_path):
