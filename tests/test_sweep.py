@@ -5,15 +5,18 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import psutil
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from hpe_jax import HeadPoseEstimator
+from hpe_jax import HeadPoseEstimator, plugins
 from hpe_jax.evaluation.ranking import rank, steps_to
+from hpe_jax.models.architectures import ARCHITECTURES
 from hpe_jax.reports.sweep_tables import as_latex
+from hpe_jax.training.optimizers import OPTIMIZERS
 
 MANUAL = Path(__file__).parents[1] / "docs/compare.md"
 BROKEN = """
@@ -26,7 +29,8 @@ def plugin(tmp_path_factory):
     """The manual's example, and an optimiser that crashes."""
     path = tmp_path_factory.mktemp("plugin") / "mine.py"
     path.write_text(MANUAL.read_text("utf-8").split("```python\n")[1].split("```")[0] + BROKEN)
-    return path
+    with patch.dict(OPTIMIZERS), patch.dict(ARCHITECTURES), patch.dict(plugins._sources):
+        yield path  # what it enters must not reach other modules' tests
 
 
 @pytest.fixture(scope="module")
