@@ -37,6 +37,10 @@ def define_data_flags(values: flags.FlagValues, default_protocol: str, many: boo
     define(values, "folds", "Which folds to run, such as 1,3; by default all.", int, many=True)
     define(values, "fold_count", f"How many folds kfold has; by default {Data.fold_count}.", int)
     define(values, "check_copies", "Keep near-copies from crossing a split, as by default.", bool)
+    define_device(values)
+
+
+def define_device(values: flags.FlagValues) -> None:
     define(values, "device", "auto (the default), cpu, gpu, or a numbered one such as gpu:1.")
 
 

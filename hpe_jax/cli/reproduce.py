@@ -18,7 +18,7 @@ def define_flags(values: flags.FlagValues) -> None:
     define(values, "source", about, user_path)
     define(values, "out", "The folder of all experiments; by default runs/reproduce.", user_path)
     define(values, "folds", "Which folds to run, such as 1,3; by default all.", int, many=True)
-    define(values, "device", "auto (the default), cpu, gpu, or a numbered one such as gpu:1.")
+    common.define_device(values)
     sweep.define_search(values)
     common.define_recipe_flags(values, many=True)
 

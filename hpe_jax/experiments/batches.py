@@ -117,7 +117,7 @@ def _row(planned: Planned, crash: str | None, test: bool) -> Row:
     (settings, run, trial), folder = planned, planned.trial.folder
     row = {"settings": settings, "rate": run.recipe.rate, "seed": run.recipe.seed}
     row |= {"folder": folder.name, "folds": [fold.number for fold in run.split.folds]}
-    row |= {"steps": run.recipe.step_count(len(run.split.folds[0].train))}
+    row |= {"steps": run.steps}
     if (folder / _DIVERGED).exists():
         return row | {"status": "diverged", "message": read_json(folder / _DIVERGED)["message"]}
     if crash:

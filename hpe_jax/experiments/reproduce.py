@@ -50,9 +50,8 @@ def find_data(experiment: Experiment, source: Path | None) -> Data:
 
 def _differences(experiment: Experiment, plan: SweepPlan, paper: SweepPlan) -> list[str]:
     ours, theirs = plan.finals[0][0].run, paper.finals[0][0].run
-    steps, full = (run.recipe.step_count(len(run.split.folds[0].train)) for run in (ours, theirs))
     counts = {
-        "steps": (steps, full),
+        "steps": (ours.steps, theirs.steps),
         "folds": (len(ours.split.folds), len(theirs.split.folds)),
         "seeds": (len(plan.seeds), len(paper.seeds)),
         "angles": (len(ours.recipe.angles), len(theirs.recipe.angles)),

@@ -45,6 +45,11 @@ class Run(NamedTuple):
             f"{data.dataset}-{recipe.model}-{recipe.optimizer}-{data.test_dataset or data.protocol}"
         )
 
+    @property
+    def steps(self) -> int:
+        """Of a network in the first fold. With `passes`, other folds may differ."""
+        return self.recipe.step_count(len(self.split.folds[0].train))
+
     def home(self, folder: Path, fold: Fold) -> Path:
         return folder / f"fold_{fold.number:02d}" if len(self.split.folds) > 1 else folder
 

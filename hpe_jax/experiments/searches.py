@@ -14,10 +14,14 @@ _WATCHED_STEPS, _HALVINGS = 1000, 9
 _SPAN = 30.0  # a fair search reaches this factor above and below an optimiser's default rate
 
 
+def rate_count(sweep: Sweep) -> int:
+    return {"none": 0, "paper": _HALVINGS + 1, "fair": sweep.trials}[sweep.search]
+
+
 def tuning_settings(sweep: Sweep, default_rate: float, steps: int) -> list[dict[str, Any]]:
     if sweep.search == "paper":
         watched = {"seed": TUNING_SEED, "steps": min(steps, _WATCHED_STEPS), "passes": None}
-        return [watched | {"learning_rate": 0.1 / 2**n} for n in range(_HALVINGS + 1)]
+        return [watched | {"learning_rate": 0.1 / 2**n} for n in range(rate_count(sweep))]
     from scipy.stats import qmc
 
     # The same points for every optimiser, and more trials keep the earlier ones. The first is

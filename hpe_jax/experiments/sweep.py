@@ -59,7 +59,7 @@ def plan_sweep(config: Sweep, planner: Planner) -> SweepPlan:
     """Checks every combination before any of them trains."""
     lists = {name: tuple(dict.fromkeys(values)) for name, values in config.settings.items()}
     seeds = lists.pop("seed", searches.FRESH_SEEDS if config.search == "fair" else (0,))
-    searched = {"none": 0, "paper": 10, "fair": config.trials}[config.search]
+    searched = searches.rate_count(config)
     if (size := math.prod(map(len, lists.values())) * (len(seeds) + searched)) > MOST_TRIALS:
         raise HpeError(f"That is {size:,} trials, and a sweep has up to {MOST_TRIALS:,}.")
     if searched and searches.TUNING_SEED in seeds:
@@ -74,8 +74,7 @@ def plan_sweep(config: Sweep, planner: Planner) -> SweepPlan:
         plan.finals.append([planner(data, settings | {"seed": seed}) for seed in seeds])
         if searched:
             run = plan.finals[-1][0].run
-            steps = run.recipe.step_count(len(run.split.folds[0].train))
-            tried = searches.tuning_settings(config, run.recipe.rate, steps)
+            tried = searches.tuning_settings(config, run.recipe.rate, run.steps)
             plan.tuning.append([planner(validation, settings | each) for each in tried])
     return plan
 
