@@ -6,22 +6,21 @@ DATA holds aflw2000/ and afw/. MODELS holds opentrack-0.4-small-int8.onnx, fsane
 fsanet-var.onnx. docs/models.md has the figures.
 """
 
-import dataclasses
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 from absl import app, flags, logging
+from photos import by_name, relabel, shrunk
 
 from hpe_jax import HeadPoseEstimator
 from hpe_jax.datasets import afw, fitted
 from hpe_jax.datasets.catalog import DATASETS
-from hpe_jax.datasets.faces import Face, Source
+from hpe_jax.datasets.faces import Face
 from hpe_jax.evaluation.metrics import Scored, summarise
 from hpe_jax.files import write_json
 from hpe_jax.geometry.boxes import restyle
@@ -73,13 +72,6 @@ def fsanet(folder: Path) -> System:
     return system
 
 
-def relabel(face: Face, scale: float, shift: Any) -> Face:
-    """With the box and landmarks scaled about the origin and then shifted."""
-    x, y, width, height = np.multiply(face.box, scale)
-    box, points = (x + shift[0], y + shift[1], width, height), face.label.landmarks * scale + shift
-    return face._replace(label=dataclasses.replace(face.label, box=box, landmarks=points))
-
-
 def occluded(face: Face, random: np.random.Generator) -> Face:
     x, y, side, _ = face.box
     left, top = np.maximum(random.uniform(0, side / 2, 2) + np.array([x, y]), 0).astype(int)
@@ -92,14 +84,8 @@ def blurred(face: Face, _: np.random.Generator) -> Face:
     return face._replace(image=cv2.GaussianBlur(face.image, (0, 0), 0.025 * face.box[2]))
 
 
-def shrunk(pixels: int, face: Face, _: np.random.Generator) -> Face:
-    scale = pixels / face.box[2]
-    image = cv2.resize(face.image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    return relabel(face._replace(image=image), scale, (0, 0))
-
-
 def dark(face: Face, random: np.random.Generator) -> Face:
-    face = shrunk(96, face, random)
+    face = shrunk(face, 96)
     image = 0.15 * face.image + 3 * random.standard_normal(face.image.shape, np.float32)
     return face._replace(image=np.clip(image.round(), 0, 255).astype(np.uint8))
 
@@ -113,8 +99,8 @@ SPOILERS = {
     "a quarter hidden": occluded,
     "blurred": blurred,
     "low light": dark,
-    "48 px": partial(shrunk, 48),
-    "24 px": partial(shrunk, 24),
+    "48 px": lambda face, _: shrunk(face, 48),
+    "24 px": lambda face, _: shrunk(face, 24),
     "box off by 15%": badly_boxed,
 }
 
@@ -146,10 +132,6 @@ def score(found: np.ndarray, truth: np.ndarray) -> dict[str, Any]:
     scores["mean"] = np.mean(scores["mae"])
     scores |= {k: summary[k] for k in ("geodesic", "uncertainty", "coverage") if k in summary}
     return {name: np.round(value, 2).tolist() for name, value in scores.items()}
-
-
-def by_name(source: Source) -> list[Face]:
-    return sorted(source.read()[1], key=lambda face: face.label.name)
 
 
 def on_aflw2000(systems: dict[str, System], faces: list[Face]) -> Iterator[tuple[str, str, Any]]:

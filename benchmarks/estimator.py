@@ -6,7 +6,6 @@ DATA holds aflw2000/, afw/ and prima/. MODELS holds YuNet's and opentrack's file
 MediaPipe an environment of its own. docs/benchmarks.md has the method.
 """
 
-import dataclasses
 import itertools
 import json
 import subprocess
@@ -22,12 +21,13 @@ import clips
 import cv2
 import numpy as np
 from absl import app, flags, logging
+from photos import by_name, shrunk
 
 from hpe_jax import HeadPoseEstimator
 from hpe_jax.benchmarks.cases import random_params
-from hpe_jax.benchmarks.timing import latency, seconds_of, time_in_turns
+from hpe_jax.benchmarks.timing import in_turns, latency, seconds_of, time_in_turns
 from hpe_jax.datasets import afw, fitted, prima
-from hpe_jax.datasets.faces import Face, Source
+from hpe_jax.datasets.faces import Face
 from hpe_jax.files import read_json, write_json
 from hpe_jax.geometry.boxes import overlaps, restyle
 from hpe_jax.geometry.rotations import geodesic, to_angles, wrap
@@ -54,19 +54,14 @@ class Bench(NamedTuple):
     estimator: HeadPoseEstimator
 
 
-def faces_of(source: Source, count: int | None = None) -> list[Face]:
-    return sorted(itertools.islice(source.read()[1], count), key=lambda face: face.label.name)
-
-
-def in_turns(runs: dict[str, Callable[[], Any]], rounds: int) -> dict[str, Any]:
+def medians(runs: dict[str, Callable[[], Any]], rounds: int) -> dict[str, Any]:
     """The median of each run's own figures."""
-    figures = [[run() for run in runs.values()] for _ in range(rounds)]
-    return dict(zip(runs, np.median(figures, axis=0).round(2).tolist(), strict=True))
+    return {k: np.median(v, axis=0).round(2).tolist() for k, v in in_turns(runs, rounds).items()}
 
 
 def face(bench: Bench) -> dict[str, Any]:
     """Milliseconds from an image and a box to angles."""
-    faces = itertools.cycle(faces_of(fitted.open_aflw2000(bench.data / "aflw2000"), 50))
+    faces = itertools.cycle(by_name(fitted.open_aflw2000(bench.data / "aflw2000"), 50))
     systems: dict[str, Callable[..., Any]] = {}
     for name in BUNDLED:
         systems[name] = partial(
@@ -88,7 +83,7 @@ def face(bench: Bench) -> dict[str, Any]:
 
 def portraits(bench: Bench) -> list[Face]:
     """AFW's large, roughly frontal faces that are alone in their photos."""
-    faces = faces_of(afw.open_source(bench.data / "afw"))
+    faces = by_name(afw.open_source(bench.data / "afw"))
     photos = [face.photo_hash for face in faces]
     alone = [face for face in faces if photos.count(face.photo_hash) == 1]
     return [face for face in alone if abs(face.label.angles[0]) <= 30 and 200 < face.box[2] < 450]
@@ -124,7 +119,7 @@ def video(bench: Bench) -> dict[str, Any]:
             frames = clips.with_noise(clips.swaying(faces[:count], FRAMES), 2)
             path = clips.write_clip(bench.work / f"{count}.mp4", frames)
             runs = {"wild": partial(ours, path, bench.estimator, FRAMES)}
-            result[f"{count} faces"] = in_turns(
+            result[f"{count} faces"] = medians(
                 runs | {"MediaPipe": partial(mediapipe, path, count)}, 3
             )
             result[f"{count} faces"]["the paper's system"] = np.round(
@@ -155,14 +150,14 @@ def folder(bench: Bench) -> dict[str, Any]:
                 to_angles(peer(rgb, restyle(row[:4], *yunet.YuNet.style)), "xyz")
 
     runs = {"wild": partial(command, bench, bench.data / "aflw2000")}
-    return in_turns(runs | {"YuNet and opentrack": partial(seconds_of, loop)}, 1)
+    return medians(runs | {"YuNet and opentrack": partial(seconds_of, loop)}, 1)
 
 
 def process(bench: Bench) -> dict[str, Any]:
     """Seconds of the whole command for one photo."""
     small, large = min((bench.data / "aflw2000").rglob("*.jpg")), bench.work / "large.jpg"
     cv2.imwrite(str(large), cv2.resize(cv2.imread(str(small)), (6000, 4000)))
-    return in_turns(
+    return medians(
         {"450x450": partial(command, bench, small), "6000x4000": partial(command, bench, large)}, 3
     )
 
@@ -186,13 +181,7 @@ def detection(bench: Bench) -> dict[str, Any]:
             "by_labels": labelled,
         }
 
-    def shrunk(face: Face, side: int) -> Face:
-        scale = side / face.box[2]
-        image = cv2.resize(face.image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-        label = dataclasses.replace(face.label, box=tuple(np.multiply(face.box, scale)))
-        return face._replace(image=image, label=label)
-
-    faces = faces_of(fitted.open_aflw2000(bench.data / "aflw2000"))
+    faces = by_name(fitted.open_aflw2000(bench.data / "aflw2000"))
     result = {"YuNet": measure(bench.estimator, faces)}
     result |= {
         f"YuNet, {n} px": measure(bench.estimator, [shrunk(f, n) for f in faces]) for n in (32, 24)
@@ -226,7 +215,7 @@ def steadiness(bench: Bench) -> dict[str, Any]:
         smoothed, raw = np.mean([jitter(face, side) for face in faces], 0, float).round(3).tolist()
         result[f"jitter, {side} px"] = {"smoothed": smoothed, "raw": raw}
     result |= {f"lag, {speed} degrees a second": lag(speed) for speed in (20, 60, 180)}
-    level = [f for f in faces_of(prima.open_source(bench.data / "prima")) if f.label.angles[1] == 0]
+    level = [f for f in by_name(prima.open_source(bench.data / "prima")) if f.label.angles[1] == 0]
     kept = []
     for _, pan in itertools.groupby(level, lambda face: (face.label.group, face.label.series)):
         frames = [f.image for f in sorted(pan, key=lambda f: f.label.angles[0]) for _ in range(3)]

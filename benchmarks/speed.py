@@ -12,7 +12,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -25,7 +24,7 @@ from flax.traverse_util import flatten_dict
 
 from hpe_jax.benchmarks.cases import Case, build_program, nominal_operations, random_params
 from hpe_jax.benchmarks.machine import describe_machine, matmul_rate
-from hpe_jax.benchmarks.timing import latency, one_turn, seconds_of
+from hpe_jax.benchmarks.timing import in_turns, latency, one_turn, seconds_of
 from hpe_jax.files import write_json
 from hpe_jax.geometry.crop import SIDE
 from hpe_jax.models.architectures import ARCHITECTURES, PRECISIONS, Pooled
@@ -121,11 +120,7 @@ def compare(case: Case, rates: dict[str, float], peers: list[Ask], file: Path) -
         best = min(screened[name] for name in variants)
         timers |= {name: timer for name, timer in variants.items() if screened[name] < 1.25 * best}
 
-    turns: dict[str, list[list[float]]] = {name: [] for name in timers}
-    for _ in range(ROUNDS.value):
-        for name, timer in timers.items():
-            time.sleep(0.05)  # the last side's threads stop spinning
-            turns[name].append(timer())
+    turns = in_turns(timers, ROUNDS.value, rest=0.05)
     times = {name: latency(each) for name, each in turns.items()}
     fastest = min(times.keys() & screened.keys(), key=lambda name: times[name]["median_ms"])
     theirs, operations = times[fastest]["median_ms"], nominal_operations(case)

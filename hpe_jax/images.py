@@ -1,4 +1,4 @@
-"""From the bytes of an image file to pixels."""
+"""Between the bytes of an image file and RGB pixels."""
 
 import io
 import re
@@ -13,7 +13,7 @@ import simplejpeg
 
 from hpe_jax.errors import HpeError
 
-LARGEST_IMAGE = 150 * 10**6  # pixels
+LARGEST_IMAGE, LARGEST_IMAGE_FILE = 150 * 10**6, 2**30  # pixels, and bytes
 # What libjpeg says of files that cameras and editors really write, and whose pixels are whole.
 _HARMLESS = re.compile(r"Invalid SOS|JFIF|Adobe|\b\d extraneous|extraneous .* marker 0x(?!d\d)")
 
@@ -44,7 +44,11 @@ def decode_image(
     flags = cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
     if (pixels := cv2.imdecode(np.frombuffer(content, np.uint8), flags)) is None:
         raise damaged
-    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
+    return cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB, pixels)
+
+
+def encode_image(image: np.ndarray, suffix: str) -> bytes:
+    return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
 
 
 def _checked_jpeg(content: bytes, whole: bool) -> np.ndarray | None:

@@ -12,6 +12,8 @@ os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 from onnxruntime import InferenceSession, SessionOptions
 
+LARGEST_GRAPH = 2**28  # bytes
+
 
 def open_session(content: bytes, name: str | Path, threads: int = 0) -> InferenceSession:
     """With no count of threads, ONNX Runtime takes every core."""

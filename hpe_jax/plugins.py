@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hpe_jax.errors import HpeError
+from hpe_jax.files import user_path
 from hpe_jax.models.architectures import ARCHITECTURES, Custom
 from hpe_jax.training.optimizers import OPTIMIZERS, Optimizer
 
@@ -22,7 +23,7 @@ def load(path: str | Path) -> None:
     An optimiser is a function from a rate to an Optax transformation. A network is a function from
     a count of outputs to a Flax module.
     """
-    path = Path(path).expanduser().absolute()
+    path = user_path(path).absolute()
     if not path.is_file() or path.suffix != ".py":
         raise HpeError(f"There is no Python file {path}.")
     source = path, hashlib.sha256(path.read_bytes()).hexdigest()

@@ -1,29 +1,59 @@
+import contextlib
 import os
 import shutil
 import socket
 from pathlib import Path
+from unittest.mock import patch
 
+import hypothesis
 import jax
+import mocks
 import numpy as np
 import PIL.Image
 import pytest
 
-from hpe_jax import HeadPoseEstimator, cli
+from hpe_jax import HeadPoseEstimator, cli, plugins
 from hpe_jax.datasets import synthetic
 from hpe_jax.models.architectures import ARCHITECTURES, kernel_shapes
+from hpe_jax.models.backend import keep_compilations
 from hpe_jax.models.saved import save_model
 from hpe_jax.models.spec import Model
+from hpe_jax.training.optimizers import OPTIMIZERS
 from hpe_jax.training.recipes import make_recipe
 from hpe_jax.training.step import model_spec
 
 jax.config.update("jax_num_cpu_devices", 2)  # two lanes, whatever the machine
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=1, help="Random kills of each command.")
+    parser.addoption("--fuzz", type=int, default=40, help="Spoilt copies of each kind of file.")
+    parser.addoption("--thorough", action="store_true", help="Take no short cuts.")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.option.thorough:
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
 
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("HPE_JAX_CACHE", str(tmp_path_factory.mktemp("cache")))
+    """Shared by the test processes, which then prepare and compile each thing once."""
+    base = tmp_path_factory.getbasetemp()
+    cache = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    with patch.dict(os.environ, HPE_JAX_CACHE=str(cache)):
+        keep_compilations()
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_plots(request, monkeypatch):
+    """They take longer than a tiny run. Runs in wider fixtures and other processes have them."""
+    if not request.config.option.thorough:
+        for kind in ("curve", "confusion", "grid"):
+            monkeypatch.setattr(f"hpe_jax.reports.plots.{kind}_plots", lambda _: [])
 
 
 @pytest.fixture(scope="session")
@@ -42,10 +72,8 @@ def real_prima(real_data):
 def real_crops(real_data, tmp_path_factory):
     """A CSV of the first 300 AFLW crops, in yxz order."""
     header, *rows = (real_data / "aflw_crops/labels.csv").read_text().splitlines()
-    path, folder = (
-        tmp_path_factory.mktemp("crops") / "labels.csv",
-        (real_data / "aflw_crops").resolve(),
-    )
+    path = tmp_path_factory.mktemp("crops") / "labels.csv"
+    folder = (real_data / "aflw_crops").resolve()
     path.write_text("\n".join([header, *(f"{folder}/{row}" for row in rows[:300])]))
     return path
 
@@ -53,16 +81,8 @@ def real_crops(real_data, tmp_path_factory):
 @pytest.fixture(scope="session")
 def mock_csv(tmp_path_factory):
     """60 rendered heads as a user's CSV, in yxz order. Do not change it."""
-    path, lines = (
-        tmp_path_factory.mktemp("csv") / "labels.csv",
-        ["image,x,y,width,height,yaw,pitch,roll"],
-    )
-    for label, image, _ in synthetic.render_faces(seed=2, head_count=3, views=24):
-        if len(lines) <= 60:
-            PIL.Image.fromarray(image).save(path.with_name(f"{label.name}.png"))
-            lines.append(",".join([f"{label.name}.png", *map(str, label.box + label.angles)]))
-    path.write_text("\n".join(lines) + "\n")
-    return path
+    faces = list(synthetic.render_faces(seed=2, head_count=3, views=24))[:60]
+    return mocks.write_csv(tmp_path_factory.mktemp("csv") / "labels.csv", faces)
 
 
 @pytest.fixture(scope="session")
@@ -79,6 +99,29 @@ def mock_prima(tmp_path_factory):
         PIL.Image.fromarray(photo).save(folder / f"{name}.jpg", quality=95)
         (folder / f"{name}.txt").write_text(f"{name}.jpg\n\nFace\n80\n64\n56\n64\n")
     return root
+
+
+@contextlib.contextmanager
+def forgetting_plugins():
+    with patch.dict(OPTIMIZERS), patch.dict(ARCHITECTURES), patch.dict(plugins._sources):
+        yield
+
+
+@pytest.fixture
+def own_plugins():
+    with forgetting_plugins():
+        yield
+
+
+@pytest.fixture(scope="module")
+def plugin(tmp_path_factory):
+    """The manual's example, and an optimiser that crashes."""
+    manual = (Path(__file__).parents[1] / "docs/compare.md").read_text("utf-8")
+    example = manual.split("```python\n")[1].split("```")[0]
+    path = tmp_path_factory.mktemp("plugin") / "mine.py"
+    path.write_text(example + 'OPTIMIZERS["broken"] = lambda rate: 1 / 0\n')
+    with forgetting_plugins():
+        yield path
 
 
 @pytest.fixture

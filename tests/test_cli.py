@@ -1,12 +1,14 @@
 import dataclasses
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from absl import flags
 
 from hpe_jax.cli import train
 from hpe_jax.cli.parsing import given, parse_flags
+from hpe_jax.errors import HpeError
 from hpe_jax.training.recipes import Recipe
 
 
@@ -64,6 +66,36 @@ def test_flag_files_as_people_save_them(tmp_path, encoding):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "My first run\n\n--Steps=5\n--OUT=runs\\a b",
+        "--out=runs/a b --steps=5",
+        "hpe-jax train \\\n  --out=runs/a b \\\n  --steps=5",
+        "\u2013steps\xa05\n--out=\u201cruns/a b\u201d",
+    ],
+)
+def test_flag_files_as_people_type_them(tmp_path, text):
+    (tmp_path / "run.flags").write_text(text, encoding="utf-8")
+    assert parse(f"--flagfile={tmp_path}/run.flags") == {"steps": 5, "out": Path("runs/a b")}
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("steps=5\n--seed=1", "line 1: 'steps=5' is not"),
+        ("nomirror\n--seed=1", "line 1: 'nomirror' is not"),
+        ("--seed=1\nadam", "line 2: 'adam' is not"),
+        ("--seed=1\n\n--step=5", "line 3: Unknown .* 'step'"),
+        ("--dropout=0,5", "line 1: .* such as 0.5"),
+    ],
+)
+def test_an_ambiguous_flag_file_is_refused_with_its_line(tmp_path, text, message):
+    (tmp_path / "run.flags").write_text(text)
+    with pytest.raises(HpeError, match=f"run.flags, {message}"):
+        parse(f"--flagfile={tmp_path}/run.flags")
+
+
+@pytest.mark.parametrize(
     ("line", "message"),
     [
         ("fit", "Unknown command 'fit'. Choose from: predict, train, evaluate"),
@@ -91,6 +123,8 @@ def test_flag_files_as_people_save_them(tmp_path, encoding):
         ("train --euler_order=xyz", "are for a CSV"),
         ("train --weights=wild --model=A", "These weights have model compact"),
         ("train --turn=10", "--recipe=wild"),
+        ("sweep --learning_rate=0,001", "write decimals with a point"),
+        ("predict ~nobody_here.jpg", "no file or folder ~nobody_here.jpg"),
         ("calibrate", "Give --out"),
         ("label --source=nowhere --out=new.csv", "no file nowhere"),
         ("evaluate --weights=nowhere", "no saved model at nowhere"),

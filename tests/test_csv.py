@@ -42,7 +42,7 @@ def test_a_clean_file(table):
     np.testing.assert_array_equal(faces.angles[:, :2], [[-12.5, np.nan], [40, 7], [-10, 0.25]])
     assert faces.labelled_angles == ("yaw", "pitch") and faces.dataset.euler_order == "yxz"
     np.testing.assert_allclose(faces.box[:2], [[4.75, 5, 30.5, 30.5], [0, -8, 64, 64]], atol=0.5)
-    assert (faces.patch[1, 50, 40] == (250, 20, 20)).all()
+    assert (faces.patch[1][50, 40] == (250, 20, 20)).all()
 
 
 def german(text):
@@ -64,6 +64,9 @@ def german(text):
             lambda text: text.replace("in/", ".\\in\\").replace("-12.5,", '"\u221212,5",NaN'),
             "utf-8",
         ),
+        (lambda text: text.replace("in/a.png", "IN/A.PNG", 1).replace("é", "e\u0301"), "utf-8"),
+        (lambda text: text.replace("in/", "C:\\Users\\me\\in\\"), "utf-8"),
+        (lambda text: text.replace("in/", "in//../in/").replace("group", "Subject"), "utf-8"),
         (lambda text: text.replace("\n", ",\n") + text.splitlines()[0] + ",\n", "utf-8"),
     ],
 )
@@ -90,6 +93,11 @@ def test_a_file_as_people_save_it(table, change, encoding):
         ("image;yaw;x1;y1\nin/a.png;30,5;1.210;3", "x1 is '1.210'. Write numbers without"),
         ("image,yaw\n,30", "line 2: image is empty"),
         ("image,yaw\nin/a.png,0.52\nin/a.png,-1.2", "look like radians"),
+        ("image,yaw\nin/a.png,99" + "".join(f"\nin/a.png,0.{n}" for n in range(20)), "radians"),
+        ("image,yaw,roll" + "".join(f"\nin/a.png,{n},0.{n}" for n in range(20)), "values of roll"),
+        ("image,yaw,pitch\nin/a.png,30,1\nimage,pitch,yaw", "line 3: a second header"),
+        ("image,yaw\nC:/one/in/a.png,30\nC:/two/in/a.png,9", "line 3: there is no file C:/two"),
+        ("PK\3\4", "Save it as CSV"),
         ("image,yaw,x,y\nin/a.png,30,1,2", "line 2: a box needs all"),
         ("image,yaw,x,y,width,height\nin/a.png,30,.1,.2,.5,.5", "does not fit .* 64x48"),
         ("image,yaw\nin/c.png,30", "no file .*c.png"),

@@ -19,8 +19,12 @@ KINDS = [{"model": name, "angles": ("yaw", "pitch")} for name in ARCHITECTURES] 
     {"bins": 0, "colour": "bgr", "angles": ("pitch",)},
 ]
 
+ALIKE, SLOW = ("A", "B", "C", "A_small", "large"), [pytest.mark.thorough]  # in all but their sizes
 
-@pytest.mark.parametrize("kind", KINDS, ids=str)
+
+@pytest.mark.parametrize(
+    "kind", [pytest.param(k, marks=SLOW * (k.get("model") in ALIKE)) for k in KINDS], ids=str
+)
 def test_onnx_runtime_gives_what_jax_gives(kind, random_model, command, tmp_path):
     folder, out = random_model(**kind), tmp_path / "model.onnx"
     assert command("export", f"--weights={folder}", f"--out={out}")[0] == 0

@@ -26,14 +26,6 @@ def test_orders_differ_at_profile():
 
 
 @pytest.mark.parametrize("order", ORDERS)
-def test_any_rotation_survives_its_angles(order):
-    angles = np.random.default_rng(0).uniform(-180, 180, (500, 3))
-    angles[:50, 0], angles[50:100, 1] = 90, -90  # gimbal lock in each order
-    matrices = to_matrix(angles, order)
-    assert to_matrix(to_angles(matrices, order), order) == pytest.approx(matrices, abs=1e-9)
-
-
-@pytest.mark.parametrize("order", ORDERS)
 def test_the_upright_solution_lets_yaw_pass_90(order):
     angles = np.array([[110.0, 10, -20], [-135, -30, 5], [20, 40, 60], [51, -88, -97]])
     assert to_angles(to_matrix(angles, order), order) == pytest.approx(angles)

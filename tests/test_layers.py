@@ -96,7 +96,7 @@ def test_every_image_gets_its_own_dropout():
     ("name", "channels", "platform", "count"),
     [
         ("A", 3, "cpu", 4),
-        ("D", 3, "cpu", 3),
+        pytest.param("D", 3, "cpu", 3, marks=pytest.mark.thorough),
         ("A_tiny", 3, "gpu", 2),
         ("nine_class", 1, "cpu", 2),
         ("compact", 1, "cpu", 3),

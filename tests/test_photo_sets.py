@@ -6,6 +6,7 @@ import sqlite3
 import tarfile
 from pathlib import Path
 
+import mocks
 import numpy as np
 import PIL.Image
 import pytest
@@ -17,13 +18,6 @@ from hpe_jax.errors import HpeError
 from hpe_jax.geometry.rotations import to_matrix
 
 AFLW = """
-CREATE TABLE Faces (face_id INTEGER PRIMARY KEY, file_id TEXT, db_id TEXT);
-CREATE TABLE FaceImages (image_id INTEGER PRIMARY KEY, db_id TEXT, file_id TEXT, filepath TEXT,
-  bw INTEGER, width INTEGER, height INTEGER);
-CREATE TABLE FacePose (face_id INTEGER, roll REAL, pitch REAL, yaw REAL, annot_type_id INTEGER);
-CREATE TABLE FaceRect (face_id INTEGER, x INTEGER, y INTEGER, w INTEGER, h INTEGER,
-  annot_type_id INTEGER);
-CREATE TABLE FeatureCoords (face_id INTEGER, feature_id INTEGER, x REAL, y REAL);
 INSERT INTO FaceImages VALUES (1, 'flickr', 'image00035.jpg', '3/image00035.jpg', 0, 500, 500),
   (2, 'flickr', 'image00007.png', '0/image00007.png', 1, 500, 500),
   (3, 'flickr', 'image09437.jpg', '2/image09437.jpg', 0, 500, 500);
@@ -46,7 +40,7 @@ def aflw(tmp_path):
         PIL.Image.new("L", (500, 500), 77).save(path)
     path.write_bytes(b"unreadable, as it is shipped")
     with contextlib.closing(sqlite3.connect(data / "aflw.sqlite")) as database:
-        database.executescript(AFLW)
+        database.executescript(mocks.AFLW_TABLES + AFLW)
     return data
 
 
@@ -59,7 +53,7 @@ def test_aflw(aflw):
     np.testing.assert_allclose(faces.box[0], [81.1, 105.8, 309.7, 309.7], atol=1)
     np.testing.assert_allclose(faces.landmarks[0, 14], [64, 64], atol=0.2)
     assert load_faces("aflw", aflw).box[0].tolist() == [62, 64, 348, 348]
-    assert np.isfinite(faces.landmarks).sum() == 2 and (faces.patch == 77).all()
+    assert np.isfinite(faces.landmarks).sum() == 2 and (faces.patch[:] == 77).all()
 
 
 def test_aflw_as_archives_or_by_its_database(aflw, tmp_path):
@@ -122,6 +116,7 @@ def test_a_mix_keeps_rotations_and_gaps(mock_prima, mock_csv):
     mixed = mix([users, prima])
     assert (mixed.dataset.euler_order, mixed.name[60]) == ("yxz", f"prima/{prima.name[0]}")
     np.testing.assert_array_equal(mixed.angles[60:], prima.angles)
+    assert (mixed.patch[np.array([61, 2])] == [prima.patch[1], users.patch[2]]).all()
     turns = to_matrix(mixed.angles[:60], "yxz"), to_matrix(users.angles, "xyz")
     np.testing.assert_allclose(*turns, atol=1e-4)
     with pytest.raises(HpeError, match="differ in Euler order"):

@@ -26,7 +26,7 @@ def first(source, suffix):
 def test_real_prima(real_prima):
     faces = load_faces("prima", real_prima)
     assert faces.digest == prima.COMPLETE_DIGEST
-    assert faces.patch.shape == (2790, 128, 128, 3)
+    assert faces.patch[:].shape == (2790, 128, 128, 3)
     assert np.abs(faces.angles[:, :2]).mean(axis=0) == pytest.approx([47.42, 31.29], abs=0.005)
     assert faces.labelled_angles == ("yaw", "pitch")
     assert (faces.name[0], *faces.box[0]) == ("person01100-90+0", 129, 174, 126, 126)
@@ -84,6 +84,7 @@ def test_a_changed_source_is_prepared_again(prima_copy):
         BOX_FILE.upper().encode("utf-8-sig"),
         ("Boxes of 2004\n" + BOX_FILE.replace("\n", " ;\n\n")).encode(),
         b"Face 192 237 126.0 94",
+        b"Face;192,0;237;126,00;94",
     ],
 )
 def test_box_files_as_people_save_them(content):

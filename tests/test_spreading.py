@@ -1,19 +1,21 @@
 """Lanes and teams change where the work is done, and no more than the rounding of its result."""
 
-import threading
+from functools import partial
 from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 
-from hpe_jax.experiments.executor import Spread, make_teams, spread
+from hpe_jax.experiments.executor import make_teams
 from hpe_jax.models.backend import find_device
 from hpe_jax.models.lanes import share
 from hpe_jax.training.augment import Block
+from hpe_jax.training.blocks import Stream
 from hpe_jax.training.loop import Job, StoppedError, fit
 from hpe_jax.training.recipes import make_recipe
-from hpe_jax.training.step import Plan, initial_state, make_task, train_steps
+from hpe_jax.training.spreading import Spread, spread
+from hpe_jax.training.step import Plan, initial_params, make_task, train_steps
 
 
 def job(folder, model, platform="cpu", lanes=1, seed=0, steps=3, angle="yaw"):
@@ -23,25 +25,26 @@ def job(folder, model, platform="cpu", lanes=1, seed=0, steps=3, angle="yaw"):
     return Job(f"seed {seed}", task, plan, np.arange(12), folder / f"{seed}", lambda _: {})
 
 
-def train(team, stop_at_once=False):
+def train(team, stop_at_once=False, streamed=0):
     task, cpu, random = team[0].task, find_device("cpu"), np.random.default_rng(0)
     patches = random.integers(112, 144, (12, 128, 128, task.spec.crop.channels), np.uint8)
     angles = random.uniform(-60, 60, (12, 3)).astype(np.float32)
     block = Block(patches, angles, np.zeros((12, 2, 2), "f"), np.zeros((12, 21, 2), "f"))
-    stop = threading.Event()
-    if stop_at_once:
-        stop.set()
-    return fit(team, share(block, cpu, task.backend.lanes), cpu, lambda *_: None, stop)
+    place = partial(share, device=cpu, lanes=task.backend.lanes)
+    stream = Stream(lambda rows: Block(*(column[rows] for column in block)), place, streamed)
+    return fit(
+        team, stream if streamed else place(block), cpu, lambda *_: None, lambda: stop_at_once
+    )
 
 
 def assert_same_learning(of, one, other):
-    start = initial_state(of.task, of.plan.seed).params
+    start = initial_params(of.task, of.plan.seed)
     for before, a, b in zip(*map(jax.tree.leaves, (start, one[0], other[0])), strict=True):
         assert np.linalg.norm(a - b) < 0.02 * np.linalg.norm(a - before)
     np.testing.assert_allclose(one[1]["loss"], other[1]["loss"], rtol=1e-3)
 
 
-@pytest.mark.parametrize("model", ["A_tiny", "compact"])
+@pytest.mark.parametrize("model", [pytest.param("A_tiny", marks=pytest.mark.thorough), "compact"])
 def test_two_lanes_learn_what_one_does_and_compile_once(tmp_path, model):
     alone, shared = job(tmp_path / "a", model), job(tmp_path / "b", model, lanes=2)
     (expected,), compilations = train([alone]), train_steps._cache_size()
@@ -56,7 +59,7 @@ def test_a_team_on_the_gpus_layers_learns_what_its_members_do_alone(tmp_path):
     team = jobs("team")
     with pytest.raises(StoppedError):  # one member is a step ahead, as after a kill
         train(team[:1], stop_at_once=True)
-    for member, together in zip(jobs("alone"), train(team), strict=True):
+    for member, together in zip(jobs("alone"), train(team, streamed=32), strict=True):
         assert_same_learning(member, train([member])[0], together)
 
 

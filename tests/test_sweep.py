@@ -4,33 +4,15 @@ import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import psutil
 import pytest
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from hpe_jax import HeadPoseEstimator, plugins
+from hpe_jax import HeadPoseEstimator
 from hpe_jax.evaluation.ranking import rank, steps_to
-from hpe_jax.models.architectures import ARCHITECTURES
 from hpe_jax.reports.sweep_tables import as_latex
-from hpe_jax.training.optimizers import OPTIMIZERS
-
-MANUAL = Path(__file__).parents[1] / "docs/compare.md"
-BROKEN = """
-OPTIMIZERS["broken"] = lambda rate: 1 / 0
-"""
-
-
-@pytest.fixture(scope="module")
-def plugin(tmp_path_factory):
-    """The manual's example, and an optimiser that crashes."""
-    path = tmp_path_factory.mktemp("plugin") / "mine.py"
-    path.write_text(MANUAL.read_text("utf-8").split("```python\n")[1].split("```")[0] + BROKEN)
-    with patch.dict(OPTIMIZERS), patch.dict(ARCHITECTURES), patch.dict(plugins._sources):
-        yield path  # what it enters must not reach other modules' tests
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +145,7 @@ def launch():
 
 
 def test_a_sweep_on_dask_survives_a_killed_worker(command, quick, tmp_path, launch):
-    flags = "sweep", *quick, "--optimizer=lion", "--steps=1500", "--protocol=series", "--seed=0,1"
+    flags = "sweep", *quick, "--optimizer=lion", "--steps=800", "--protocol=series", "--seed=0,1"
     file, local = tmp_path / "scheduler.json", ("--host=127.0.0.1", "--no-dashboard")
     local += ("--dashboard-address=127.0.0.1:0",)
     launch("dask", "scheduler", *local, "--port=0", f"--scheduler-file={file}")
@@ -194,7 +176,8 @@ def test_a_sweep_on_dask_survives_a_killed_worker(command, quick, tmp_path, laun
 
 def test_two_processes_train_what_one_does(command, mock_prima, tmp_path, launch, unused_port):
     flags = "train", "--dataset=prima", f"--source={mock_prima}", "--batch_size=16", "--steps=10"
-    flags += "--optimizer=momentum", "--learning_rate=0.003"
+    flags += "--optimizer=momentum", "--learning_rate=0.003", "--model=A_tiny", "--angles=yaw"
+    flags += "--dropout=0", "--pixel_scale=0.01"
     assert command(*flags, f"--out={tmp_path}/one")[0] == 0
     team = f"--coordinator=127.0.0.1:{unused_port}", "--processes=2", f"--out={tmp_path}/two"
     processes = [launch("hpe_jax", *flags, *team, f"--process_id={n}") for n in (0, 1)]

@@ -8,15 +8,15 @@ import pytest
 from hpe_jax.errors import HpeError
 from hpe_jax.models.outputs import Outputs, decode, read_answers
 from hpe_jax.training.augment import Block, Targets, augment, draw
-from hpe_jax.training.loop import batch_rows
 from hpe_jax.training.losses import total_loss
 from hpe_jax.training.recipes import RECIPES, make_recipe
 from hpe_jax.training.step import (
     Plan,
-    initial_state,
+    initial_params,
     make_task,
     model_spec,
     rate_at,
+    state_of,
     train_steps,
 )
 
@@ -68,14 +68,6 @@ def test_a_model_brings_its_recipe():
 def test_bad_settings_are_named(change):
     with pytest.raises(HpeError, match=f"(?i){next(iter(change))}"):
         make_recipe(**change)
-
-
-def test_batches_are_whole_passes_however_they_are_dispatched():
-    rows = np.arange(100, 110)
-    whole = batch_rows(rows, 3, 4, 0, 10)
-    assert (np.sort(whole.reshape(4, 10)) == rows).all()
-    assert (np.vstack([batch_rows(rows, 3, 4, 0, 3), batch_rows(rows, 3, 4, 3, 7)]) == whole).all()
-    assert (batch_rows(rows, 4, 4, 0, 10) != whole).any()
 
 
 def test_schedules():
@@ -149,10 +141,10 @@ def test_rate_seed_and_steps_share_a_compilation():
         recipe = make_recipe(model="A_tiny", learning_rate=rate, seed=seed, steps=steps)
         task = make_task(recipe, "yxz", ("yaw",), "cpu")
         plan = Plan(rate, seed, steps)
-        start = [initial_state(task, seed)]
+        start = [state_of(task, initial_params(task, seed))]
         (state,), (loss,) = train_steps(task, [plan], start, block, rows[None], steps)
         assert state.step == np.count_nonzero(loss) == steps
-        sizes.append((train_steps._cache_size(), initial_state._cache_size()))
+        sizes.append((train_steps._cache_size(), state_of._cache_size()))
         losses.append(loss[0])
     assert sizes[0] == sizes[1]
     assert losses[0] != losses[1]
@@ -166,7 +158,8 @@ def test_the_step_lowers_for_cuda_with_native_convolutions(model, precision, run
     recipe = make_recipe(model=model, angles=("yaw",), precision=precision)
     task = make_task(recipe, "yxz", ("yaw",), "gpu")
     block = block_of(np.zeros((4, 128, 128, task.spec.crop.channels), np.uint8), jnp.zeros((4, 3)))
-    state, rows = initial_state.eval_shape(task, 0), np.zeros((runs, 3, 4), np.int32)
+    state = jax.eval_shape(lambda: state_of(task, initial_params(task, 0)))
+    rows = np.zeros((runs, 3, 4), np.int32)
     traced = train_steps.trace(task, [Plan(0.1, 0, 3)] * runs, [state] * runs, block, rows, 3)
     text = traced.lower(lowering_platforms=("cuda",)).as_text()
     assert "stablehlo.convolution" in text

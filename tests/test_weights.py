@@ -55,7 +55,8 @@ def test_every_sign_on_real_images(real_data, real_crops, name):
     source = {"300w_lp": real_data / "300w_lp_sample", "csv": real_crops}.get(
         name, real_data / name
     )
-    faces = load_faces(name, source, "standard", euler_order="yxz")
+    framing = "box" if name == "prima" else "standard"  # which another test has prepared
+    faces = load_faces(name, source, framing, euler_order="yxz")
     rows = np.arange(len(faces.name))[:400]
     scored = score_faces(load_model("wild").model, faces, rows, find_device("cpu"))
     for labels, angles in zip(scored.labels.T, scored.angles.T, strict=True):

@@ -13,7 +13,6 @@ import numpy as np
 
 from hpe_jax.benchmarks.machine import free_bytes
 from hpe_jax.errors import OutOfMemoryError
-from hpe_jax.experiments.executor import Spread, spread
 from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.geometry.boxes import PATCH_SIDE
 from hpe_jax.geometry.crop import SIDE
@@ -24,9 +23,18 @@ from hpe_jax.models.lanes import placement, share
 from hpe_jax.models.model import compile_network
 from hpe_jax.models.spec import Model, Params
 from hpe_jax.training.augment import Block
-from hpe_jax.training.loop import MOST_STEPS_A_DISPATCH
+from hpe_jax.training.batching import MOST_STEPS_A_DISPATCH
 from hpe_jax.training.recipes import make_recipe
-from hpe_jax.training.step import Plan, State, Task, initial_state, make_task, train_steps
+from hpe_jax.training.spreading import Spread, spread
+from hpe_jax.training.step import (
+    Plan,
+    State,
+    Task,
+    initial_params,
+    make_task,
+    state_of,
+    train_steps,
+)
 
 
 class Case(NamedTuple):
@@ -65,7 +73,7 @@ def random_params(model: str) -> Params:
     """Weights of the usual size. Drawing them in NumPy saves a compilation."""
     random = np.random.default_rng(0)
     task = Case(model, "train", 1, "float32", find_device("cpu")).task
-    shapes = initial_state.eval_shape(task, 0).params
+    shapes = jax.eval_shape(partial(initial_params, task), 0)
     return jax.tree.map(lambda leaf: 0.05 * random.standard_normal(leaf.shape, np.float32), shapes)
 
 
@@ -113,9 +121,7 @@ def _inference(case: Case) -> Program:
 def _training(case: Case) -> Program:
     task, params, (lanes, threads, size) = case.task, random_params(case.model), case.spread
     size = max(n for n in range(1, size + 1) if case.networks % n == 0)
-    start = jax.device_get(
-        State(params, jax.jit(task.optimizer(0.0).init)(params), jax.numpy.int32(0))
-    )
+    start = jax.device_get(state_of(task, params))
     where = placement(start, case.device, lanes)
     teams = [
         [jax.device_put(jax.tree.map(np.copy, start), where) for _ in range(size)]

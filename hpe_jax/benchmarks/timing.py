@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
 Key = TypeVar("Key", bound=Hashable)
+Figure = TypeVar("Figure")
 Work = tuple[Callable[[], Any], int]  # a blocking call, and the steps that it takes
 
 
@@ -25,15 +27,23 @@ def one_turn(call: Callable[[], Any], steps: int, seconds: float) -> list[float]
     return turn
 
 
+def in_turns(
+    runs: dict[Key, Callable[[], Figure]], repeats: int, rest: float = 0
+) -> dict[Key, list[Figure]]:
+    """What each run gives, by repeat. A rest lets the last one's threads stop spinning."""
+    figures: dict[Key, list[Figure]] = {key: [] for key in runs}
+    for _ in range(repeats):
+        for key, run in runs.items():
+            time.sleep(rest)
+            figures[key].append(run())
+    return figures
+
+
 def time_in_turns(
     work: dict[Key, Work], repeats: int, seconds: float
 ) -> dict[Key, list[list[float]]]:
     """Seconds a step of every call, by repeat."""
-    samples: dict[Key, list[list[float]]] = {key: [] for key in work}
-    for _ in range(repeats):
-        for key, (call, steps) in work.items():
-            samples[key].append(one_turn(call, steps, seconds))
-    return samples
+    return in_turns({key: partial(one_turn, *each, seconds) for key, each in work.items()}, repeats)
 
 
 def latency(turns: list[list[float]]) -> dict[str, Any]:

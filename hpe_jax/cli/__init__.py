@@ -50,6 +50,9 @@ def run(arguments: list[str]) -> int:
     except (HpeError, OSError) as error:
         print(f"hpe-jax: {error}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print("hpe-jax: this computer is out of memory.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         advice = " The same command resumes." if set(arguments[:1]) & _RESUMABLE else ""
         print(f"hpe-jax: stopped.{advice}", file=sys.stderr)

@@ -7,8 +7,9 @@ from absl import flags
 from hpe_jax.benchmarks.config import MODES, Bench
 from hpe_jax.benchmarks.records import load_record
 from hpe_jax.cli import common
-from hpe_jax.cli.parsing import define, user_path
+from hpe_jax.cli.parsing import define
 from hpe_jax.errors import HpeError
+from hpe_jax.files import user_path
 from hpe_jax.models.architectures import ARCHITECTURES, PRECISIONS
 from hpe_jax.reports import bench_tables
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from absl import flags
 
-from hpe_jax.cli.parsing import define, given, user_path
+from hpe_jax.cli.parsing import define, given
 from hpe_jax.datasets.catalog import DATASETS, EULER_ORDERS, PROTOCOLS
 from hpe_jax.errors import HpeError
 from hpe_jax.experiments.configs import Data, Placement
+from hpe_jax.files import user_path
 from hpe_jax.models.architectures import BUNDLED
 from hpe_jax.reports import tables
 from hpe_jax.training.recipe import Recipe

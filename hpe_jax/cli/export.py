@@ -5,7 +5,8 @@ from pathlib import Path
 from absl import flags
 
 from hpe_jax.cli import common
-from hpe_jax.cli.parsing import define, user_path
+from hpe_jax.cli.parsing import define
+from hpe_jax.files import user_path
 
 
 def define_flags(values: flags.FlagValues) -> None:

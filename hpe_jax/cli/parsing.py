@@ -2,23 +2,18 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Collection, Iterator
-from pathlib import Path
+from collections.abc import Callable, Collection
 from typing import Any
 
 from absl import flags
 
 from hpe_jax import plugins
+from hpe_jax.cli.flag_files import expand_flag_files
 from hpe_jax.errors import HpeError
-from hpe_jax.files import decode_text
+from hpe_jax.files import user_path
 
-_DEEPEST_FLAG_FILE = 10
-_FLAG_LINE = re.compile(
-    r"""(?P<name>--?\w+) (?:(?:\s*=\s*|\s+(?![\s\#]))
-        (?:(?P<quote>["'])(?P<quoted>.+?)(?P=quote) | (?P<bare>.+?)))? (?:\s+\#.*)?""",
-    re.VERBOSE,
-)
-_EXPECTED: dict[Any, str] = {int: "a whole number", float: "a number"}
+_DECIMAL_COMMA = re.compile(r"\d,0\d")  # or a sweep would read 0,001 as 0 and 1
+_EXPECTED: dict[Any, str] = {int: "a whole number", float: "a number, such as 0.5"}
 
 
 class _Parser(flags.ArgumentParser[Any]):
@@ -26,6 +21,8 @@ class _Parser(flags.ArgumentParser[Any]):
         self._convert, self._many, self._choices = convert, many, choices  # a plugin adds some
 
     def parse(self, argument: str) -> Any:
+        if self._convert is float and _DECIMAL_COMMA.search(argument):
+            raise ValueError("write decimals with a point. Commas part the values of a list.")
         if self._many:
             return tuple(self._one(item) for item in argument.split(","))
         return self._one(argument)
@@ -40,13 +37,8 @@ class _Parser(flags.ArgumentParser[Any]):
         try:
             return self._convert(text)
         except ValueError:
-            raise ValueError(
-                f"{text!r} is not {_EXPECTED.get(self._convert, 'true or false')}."
-            ) from None
-
-
-def user_path(text: str) -> Path:
-    return Path(text).expanduser()  # a shell leaves ~ alone after an equals sign
+            expected = _EXPECTED.get(self._convert, "true or false")
+            raise ValueError(f"{text!r} is not {expected}.") from None
 
 
 def define(
@@ -79,51 +71,28 @@ def parse_flags(
     command: str, values: flags.FlagValues, arguments: list[str], operands: bool = False
 ) -> list[str]:
     """Gives the arguments that are not flags, where the command takes such operands."""
-    advice = f"See hpe-jax {command} --help."
-    line = [command, *_expand_flag_files(arguments, 0)]
-    try:
-        if "plugin" in values:  # first, since it adds to the choices of other flags
-            early = flags.FlagValues()
-            define(early, "plugin", "", user_path, many=True)
-            early(line, known_only=True)
-            for path in early.plugin or ():
-                plugins.load(path)
-        _, *stray = values(line)
-    except flags.Error as error:
-        raise HpeError(f"{str(error).rstrip('.')}. {advice}") from error
+    advice, expanded = f"See hpe-jax {command} --help.", list(expand_flag_files(arguments, values))
+    line = [command, *(argument for argument, _ in expanded)]
+
+    def parse(into: flags.FlagValues, line: list[str], place: str = "", **how: bool) -> list[str]:
+        try:
+            return into(line, **how)[1:]
+        except flags.Error as error:
+            raise HpeError(f"{place}{str(error).rstrip('.')}. {advice}") from error
+
+    if "plugin" in values:  # first, since it adds to the choices of other flags
+        early = flags.FlagValues()
+        define(early, "plugin", "", user_path, many=True)
+        parse(early, line, known_only=True)
+        for path in early.plugin or ():
+            plugins.load(path)
+    for argument, place in expanded:
+        if place:  # alone, so that its error names its line
+            parse(values, [command, argument], place)
+    stray = parse(values, line)
     if stray and not operands:
         raise HpeError(f"{stray[0]!r} is not a flag. Write flags as --name=value. {advice}")
     return stray
-
-
-def _expand_flag_files(arguments: list[str], depth: int) -> Iterator[str]:
-    """absl reads flag files itself, but only in the locale's encoding, and keeps quotes."""
-    remaining = iter(arguments)
-    for argument in remaining:
-        name, equals, value = argument.partition("=")
-        if name not in ("--flagfile", "-flagfile"):
-            yield argument
-            continue
-        path = user_path(value if equals else next(remaining, ""))
-        if depth == _DEEPEST_FLAG_FILE:
-            raise HpeError(f"The flag file {path} includes itself.")
-        if not path.is_file():
-            raise HpeError(f"There is no flag file {path}.")
-        yield from _expand_flag_files(_flag_lines(path), depth + 1)
-
-
-def _flag_lines(path: Path) -> list[str]:
-    """A flag a line. Blank lines and comments are skipped, and quotes about a value removed."""
-    lines = []
-    for number, line in enumerate(map(str.strip, decode_text(path.read_bytes()).splitlines()), 1):
-        if found := _FLAG_LINE.fullmatch(line):
-            value = found["quoted"] or found["bare"]
-            lines.append(f"{found['name']}={value}" if value else found["name"])
-        elif line and not line.startswith(("#", "//")):
-            raise HpeError(f"{path}, line {number}: {line[:40]!r} is not a flag or a # comment.")
-    if not lines:
-        raise HpeError(f"{path} holds no flags. Write one --name=value on each line.")
-    return lines
 
 
 def describe_flags(values: flags.FlagValues) -> str:

@@ -3,8 +3,9 @@
 from absl import flags
 
 from hpe_jax.cli import common
-from hpe_jax.cli.parsing import define, given, user_path
+from hpe_jax.cli.parsing import define, given
 from hpe_jax.errors import HpeError
+from hpe_jax.files import user_path
 
 OPERANDS = "PHOTO|FOLDER|VIDEO|CAMERA_NUMBER... "
 

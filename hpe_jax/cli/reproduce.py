@@ -5,9 +5,10 @@ import logging
 from absl import flags
 
 from hpe_jax.cli import common, sweep
-from hpe_jax.cli.parsing import define, given, user_path
+from hpe_jax.cli.parsing import define, given
 from hpe_jax.errors import HpeError, require_choice
 from hpe_jax.experiments.papers import ALIASES, EXPERIMENTS
+from hpe_jax.files import user_path
 
 OPERANDS = "NAME... "
 _log = logging.getLogger(__name__)

@@ -1,13 +1,11 @@
 """`hpe-jax train`."""
 
-import dataclasses
-
 from absl import flags
 
 from hpe_jax.cli import common
 from hpe_jax.cli.parsing import define
 from hpe_jax.training.recipe import Recipe
-from hpe_jax.training.recipes import make_recipe, recipe_for_weights
+from hpe_jax.training.recipes import make_recipe
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -20,15 +18,13 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     data, placement = common.data(values), common.placement(values)
-    changes, start = common.settings(values, Recipe), None
-    if values.weights is None:
-        recipe = make_recipe(values.recipe, data.dataset, **changes)
-    else:
+    start = None
+    if values.weights is not None:
         from hpe_jax.models.saved import load_model
 
         start = load_model(values.weights)
-        spec = dataclasses.asdict(start.model.spec)
-        recipe = recipe_for_weights(spec, values.recipe, data.dataset, **changes)
+    changes = common.settings(values, Recipe)
+    recipe = make_recipe(values.recipe, data.dataset, start and start.model.spec, **changes)
     common.keep_compilations()
     from hpe_jax.experiments.train import train
 

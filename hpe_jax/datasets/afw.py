@@ -32,10 +32,8 @@ def _labels(files: dict[str, File]) -> list[Label]:
                 for number, references in enumerate(faces, 1):
                     corners, angles, points = (mat[each][()] for each in references)
                     (left, right), (top, bottom) = corners - 1  # MATLAB counts from 1
-                    box, (yaw, pitch, roll) = (
-                        (left, top, right - left, bottom - top),
-                        angles.ravel(),
-                    )
+                    box = left, top, right - left, bottom - top
+                    yaw, pitch, roll = angles.ravel()
                     face, ours = f"{Path(photo).stem}_{number}", (0 - yaw, pitch, 0 - roll)
                     labels.append(Label(face, photo, box, ours, photo, landmarks=points.T - 1))
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:

@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 os.environ.setdefault("NO_GCE_CHECK", "true")  # or Google's libraries probe for a metadata server
@@ -19,6 +18,7 @@ from tensorflow_datasets.core.writer import ExampleWriter
 from hpe_jax.datasets.catalog import DATASETS, RECORD_VERSION
 from hpe_jax.datasets.faces import Face, Source
 from hpe_jax.geometry.boxes import PATCH_SIDE, central_square, cut_patch, restyle, to_patch
+from hpe_jax.images import encode_image
 
 _SPLIT_SIZE = 4096  # a split is held in memory, and past 1000 MiB TFDS would import TensorFlow
 
@@ -31,8 +31,7 @@ class _WholeShardWriter(ExampleWriter):
 
 
 def _with_png(record: dict[str, Any]) -> dict[str, Any]:
-    png = cv2.imencode(".png", cv2.cvtColor(record["patch"], cv2.COLOR_RGB2BGR))[1]
-    return record | {"patch": png.tobytes()}
+    return record | {"patch": encode_image(record["patch"], ".png")}
 
 
 class FaceBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]

@@ -7,13 +7,14 @@ once aligned, their fine detail agrees, which it does not for two pictures of on
 import hashlib
 import itertools
 import logging
+from pathlib import Path
 
 import cv2
 import numpy as np
 import scipy.sparse.csgraph
 
+from hpe_jax.cache import cached
 from hpe_jax.datasets.faces import Faces
-from hpe_jax.files import atomic, cache_folder, locked
 
 _VERSION = 1  # raise it when the search changes, and cached results are made anew
 _NEIGHBOURS = 4
@@ -28,7 +29,7 @@ def _thumbnails(faces: Faces) -> np.ndarray:
         grey = cv2.cvtColor(patch[24:104, 24:104], cv2.COLOR_RGB2GRAY)
         return cv2.resize(grey, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
 
-    return np.stack([thumbnail(patch) for patch in faces.patch])
+    return np.fromiter(map(thumbnail, faces.patch), (np.uint8, (_SIDE, _SIDE)), len(faces.patch))
 
 
 def _fingerprints(
@@ -107,13 +108,13 @@ def _copy_pairs(faces: Faces, others: Faces) -> np.ndarray:
     content = (
         f"{_VERSION} {each.digest}".encode() + each.box.tobytes() for each in (faces, others)
     )
-    path = cache_folder() / "copies" / f"{hashlib.sha256(b''.join(content)).hexdigest()[:16]}.npy"
-    with locked(path):
-        if not path.exists():
-            _log.info("Looking for near-copies, once.")
-            with atomic(path) as draft:
-                np.save(draft, _search(faces, others))
-    return np.concatenate([exact, np.load(path)])
+    key = f"copies/{hashlib.sha256(b''.join(content)).hexdigest()[:16]}.npy"
+
+    def search(path: Path) -> None:
+        _log.info("Looking for near-copies, once.")
+        np.save(path, _search(faces, others))
+
+    return np.concatenate([exact, cached(key, search, np.load)])
 
 
 def join_copies(faces: Faces) -> tuple[Faces, int]:

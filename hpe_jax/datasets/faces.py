@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpe_jax.datasets.catalog import Dataset
+from hpe_jax.datasets.patches import Patches
 from hpe_jax.errors import HpeError
 from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.geometry.boxes import Box
@@ -48,10 +49,10 @@ class Faces(NamedTuple):
 
     dataset: Dataset
     digest: str  # of the source's content
+    patch: Patches
     name: np.ndarray
     group: np.ndarray
     series: np.ndarray
-    patch: np.ndarray  # RGB uint8 [N, 128, 128, 3], mapped from disk
     box: np.ndarray  # [N, 4]: the square in the photo that is the patch's middle
     photo_size: np.ndarray  # [N, 2] width, height; with the box it tells which pixels are padding
     photo_hash: np.ndarray
@@ -77,4 +78,4 @@ class Faces(NamedTuple):
         return tuple(angle for angle in present if angle in wanted or not wanted)
 
 
-COLUMNS = Faces._fields[2:]
+COLUMNS = Faces._fields[3:]  # the arrays, which are small enough to keep in memory

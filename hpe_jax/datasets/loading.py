@@ -4,18 +4,18 @@ import contextlib
 import importlib
 import io
 import logging
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
+from hpe_jax.cache import cache_folder, cached
 from hpe_jax.datasets.catalog import DATASETS, RECORD_VERSION
 from hpe_jax.datasets.faces import COLUMNS, Faces, Source
-from hpe_jax.errors import HpeError, require_choice
-from hpe_jax.files import atomic, cache_folder, locked
-from hpe_jax.geometry.boxes import PATCH_SIDE
+from hpe_jax.datasets.patches import SHAPE, Patches
+from hpe_jax.errors import require_choice
+from hpe_jax.threads import in_threads
 
 _log = logging.getLogger(__name__)
 
@@ -43,17 +43,17 @@ def load_faces(
     module, function = dataset.opener.split(".")
     opener = getattr(importlib.import_module(f"hpe_jax.datasets.{module}"), function)
     opened: Source = opener(source, **options)
-    folder = cache_folder() / "datasets" / f"{name}-{framing}-{RECORD_VERSION}-{opened.digest[:16]}"
-    with locked(folder):
-        if not folder.exists():
-            _log.info("Preparing %s, once, in %s", name, folder)
-            with atomic(folder) as draft:
-                _prepare(name, opened, framing, draft)
-    try:
-        columns = {column: np.load(folder / f"{column}.npy", mmap_mode="r") for column in COLUMNS}
-    except (FileNotFoundError, ValueError, EOFError) as error:
-        raise HpeError(f"The cache in {folder} is damaged. Delete that folder.") from error
-    return Faces(dataset, opened.digest, **{k: np.asarray(v) for k, v in columns.items()})
+    key = f"datasets/{name}-{framing}-{RECORD_VERSION}-{opened.digest[:16]}"
+
+    def prepare(folder: Path) -> None:
+        _log.info("Preparing %s, once, in %s", name, cache_folder() / key)
+        _prepare(name, opened, framing, folder)
+
+    def load(folder: Path) -> Faces:
+        columns = (np.load(folder / f"{column}.npy") for column in COLUMNS)
+        return Faces(dataset, opened.digest, Patches.open(folder / "patch.npy"), *columns)
+
+    return cached(key, prepare, load)
 
 
 def _prepare(name: str, source: Source, framing: str, folder: Path) -> None:
@@ -63,27 +63,25 @@ def _prepare(name: str, source: Source, framing: str, folder: Path) -> None:
 
     builder = BUILDERS[name](source, folder / "tfds", framing)
     rows = {name: row for row, name in enumerate(builder.names)}
+    columns: dict[str, list[Any]] = {column: [0] * len(rows) for column in COLUMNS}
+
+    def unpack(record: dict[str, Any]) -> tuple[dict[str, Any], np.ndarray]:
+        bgr: Any = cv2.imdecode(np.frombuffer(record["patch"], np.uint8), cv2.IMREAD_COLOR)
+        return record, cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
+
     folder.mkdir(exist_ok=True)
-    shape = (len(rows), PATCH_SIDE, PATCH_SIDE, 3)
-    patches = np.lib.format.open_memmap(folder / "patch.npy", "w+", np.uint8, shape)
-    small: dict[str, list[Any]] = {name: [0] * len(rows) for name in COLUMNS if name != "patch"}
-
-    def unpack(row: int, png: bytes) -> None:
-        bgr: Any = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR)
-        patches[row] = cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
-
-    # TFDS prints where our results go.
-    with contextlib.redirect_stdout(io.StringIO()), ThreadPoolExecutor(2) as pool:
-        unpacking = []
-        for record in builder.prepare():
+    # Not through a memory map, which ends the process when the disk is full. TFDS prints.
+    with (folder / "patch.npy").open("wb") as file, contextlib.redirect_stdout(io.StringIO()):
+        header = {"descr": "|u1", "fortran_order": False, "shape": (len(rows), *SHAPE)}
+        np.lib.format.write_array_header_1_0(file, header)
+        start = file.tell()
+        for record, patch in in_threads(unpack, builder.prepare(), 2, 64):
             row = rows[record["name"].decode()]
-            unpacking.append(pool.submit(unpack, row, record["patch"]))
-            for column, values in small.items():
+            file.seek(start + row * patch.nbytes)
+            file.write(patch.data)
+            for column, values in columns.items():
                 value = record[column]
                 values[row] = value.decode() if isinstance(value, bytes) else value
-        for each in unpacking:
-            each.result()
-    patches.flush()
-    for column, values in small.items():
+    for column, values in columns.items():
         np.save(folder / f"{column}.npy", np.array(values))
     pyarrow.default_memory_pool().release_unused()  # or it keeps the records' memory for good

@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 
 from hpe_jax.datasets.faces import COLUMNS, Faces
+from hpe_jax.datasets.patches import Patches
 from hpe_jax.errors import HpeError
 from hpe_jax.geometry.landmarks import LANDMARKS
 from hpe_jax.geometry.rotations import reorder
@@ -47,4 +48,5 @@ def mix(parts: list[Faces]) -> Faces:
     converted = [convert(*pair) for pair in enumerate(parts)]
     digest = hashlib.sha256(" ".join(part.digest for part in parts).encode()).hexdigest()
     columns = (np.concatenate([getattr(part, name) for part in converted]) for name in COLUMNS)
-    return Faces(dataset, digest, *columns)
+    patches = Patches(tuple(file for part in parts for file in part.patch.files))
+    return Faces(dataset, digest, patches, *columns)

@@ -2,16 +2,14 @@
 
 import collections
 import hashlib
+import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-import numpy as np
-
 from hpe_jax.datasets.faces import Face, Label, Source
 from hpe_jax.datasets.sources import read_files
 from hpe_jax.errors import HpeError
-from hpe_jax.geometry.boxes import Box
 from hpe_jax.images import decode_image
 
 KeyOf = Callable[[PurePosixPath], str | None]  # a wanted file's name in the data set, else None
@@ -29,15 +27,22 @@ def keyed_files(sources: Iterable[Path], key_of: KeyOf) -> Iterator[File]:
             yield File(key_of(inner) or "", source / inner, content)
 
 
+def distinct(files: Iterable[File]) -> Iterator[tuple[File, bytes]]:
+    """Each key once, with its content's SHA-256."""
+    seen: dict[str, tuple[bytes, str]] = {}
+    for file in files:
+        digest = hashlib.sha256(file.content).digest()
+        if file.key not in seen:
+            seen[file.key] = digest, str(file.path)
+            yield file, digest
+        elif seen[file.key][0] != digest:
+            raise HpeError(f"{seen[file.key][1]} and {file.path} differ. Remove one of them.")
+
+
 def digest_files(files: Iterable[File]) -> str:
     """Of keys and content alone, so that a folder and its archive agree."""
-    seen: dict[str, tuple[bytes, Path]] = {}
-    for key, path, content in files:
-        digest = hashlib.sha256(content).digest()
-        if seen.setdefault(key, (digest, path))[0] != digest:
-            raise HpeError(f"{seen[key][1]} and {path} differ. Remove one of them.")
-    lines = (key.encode() + digest for key, (digest, _) in sorted(seen.items()))
-    return hashlib.sha256(b"".join(lines)).hexdigest()
+    pairs = sorted((file.key, digest) for file, digest in distinct(files))
+    return hashlib.sha256(b"".join(os.fsencode(key) + digest for key, digest in pairs)).hexdigest()
 
 
 def photo_hash(content: bytes) -> int:
@@ -56,7 +61,7 @@ def join(
             image, identity = decode_image(content, path, **decoding), photo_hash(content)
             for label in waiting.pop(key):
                 face = Face(label, image, identity)
-                _require_fit(label.name, face.box, image, path)
+                require_fit(f"The box of {label.name}", face, path)
                 yield face
     if waiting:
         raise HpeError(
@@ -65,15 +70,14 @@ def join(
         )
 
 
-def _require_fit(name: str, box: Box, image: np.ndarray, path: Path) -> None:
-    (x, y, width, height), (rows, columns) = box, image.shape[:2]
+def require_fit(what: str, face: Face, path: Path) -> None:
+    (x, y, width, height), (rows, columns) = face.box, face.image.shape[:2]
     centred_inside = 0 <= x + width / 2 <= columns and 0 <= y + height / 2 <= rows
-    if not (
-        centred_inside and 1 <= min(width, height) <= max(width, height) <= 3 * max(image.shape)
-    ):
+    sized = 1 <= min(width, height) <= max(width, height) <= 3 * max(rows, columns)
+    if not (centred_inside and sized):
         raise HpeError(
-            f"The box of {name} ({x:g}, {y:g}, {width:g} by {height:g}) does not fit {path}, which "
-            f"is {columns}x{rows}. A box is in pixels: its top left corner, its width and height."
+            f"{what} ({x:g}, {y:g}, {width:g} by {height:g}) does not fit {path}, which "
+            f"is {columns}x{rows}. That is its top left corner and its size, in pixels."
         )
 
 

@@ -4,7 +4,6 @@ import hashlib
 import http.client
 import logging
 import re
-import shutil
 import urllib.request
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -12,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from hpe_jax.cache import cached
 from hpe_jax.datasets.faces import Face, Label, Source
-from hpe_jax.datasets.photos import photo_hash
-from hpe_jax.datasets.sources import read_files
+from hpe_jax.datasets.photos import File, distinct, keyed_files, photo_hash, require_fit
+from hpe_jax.datasets.sources import LARGEST_MEMBER
 from hpe_jax.errors import HpeError
-from hpe_jax.files import atomic, cache_folder, decode_text, locked
+from hpe_jax.files import decode_text, require_size
 from hpe_jax.geometry.boxes import Box
 from hpe_jax.images import decode_image
 
@@ -27,19 +27,14 @@ _NAME = re.compile(r"person(?:ne)?((\d\d)([12])\d\d([+-]\d+)([+-]\d+))\.(jpe?g|t
 _log = logging.getLogger(__name__)
 
 
-class _File(NamedTuple):
-    path: Path
-    content: bytes
-
-
 class _Entry(NamedTuple):
     name: str
-    image: _File
+    image: File
     box: Box
 
 
 def open_source(source: Path | None) -> Source:
-    entries = _read(source or _downloaded())
+    entries = _read(source) if source else cached("downloads/prima.tar.gz", _download, _read_kept)
     if (digest := _digest(entries)) != COMPLETE_DIGEST:
         _log.warning("This copy (%d faces) differs from Prima as published (2790).", len(entries))
     return Source(digest, lambda: ([entry.name for entry in entries], _faces(entries)))
@@ -50,6 +45,8 @@ def parse_box(text: str, path: Path) -> Box:
     lines = [line for line in text.splitlines() if not _NAME.search(line)]
     after_heading = re.split(r"(?i)\bface\b", "\n".join(lines))[-1]
     numbers = re.findall(r"[^\s;,\"']+", after_heading)
+    if len(numbers) > 4:  # its commas may be decimal ones
+        numbers = re.findall(r"[^\s;,\"']+", re.sub(r"(?<=\d),(?=\d)", ".", after_heading))
     if len(numbers) != 4 or not all(re.fullmatch(r"[+-]?\d{1,6}(\.\d*)?", n) for n in numbers):
         raise HpeError(
             f"{path} should hold the word Face and then four numbers (centre x, centre y, width, "
@@ -59,19 +56,21 @@ def parse_box(text: str, path: Path) -> Box:
     return centre_x - width / 2, centre_y - height / 2, width, height
 
 
-def _is_wanted(path: PurePosixPath) -> bool:
+def _key(path: PurePosixPath) -> str | None:
     # Front/ has no boxes, and its images are copies of others: reading it would leak.
-    return bool(_NAME.fullmatch(path.name)) and path.parent.name.lower() != "front"
+    if not (found := _NAME.fullmatch(path.name)) or path.parent.name.lower() == "front":
+        return None
+    return f"person{found[1]}.{'txt' if found[6].lower() == 'txt' else 'jpg'}"
 
 
 def _read(source: Path) -> list[_Entry]:
-    images: dict[str, _File] = {}
-    boxes: dict[str, _File] = {}
-    for inner, content in read_files(source, _is_wanted):
-        name = _NAME.sub(r"person\1", inner.name)
-        found = boxes if inner.suffix.lower() == ".txt" else images
-        if found.setdefault(name, _File(source / inner, content)).content != content:
-            raise HpeError(f"{found[name].path} and {source / inner} differ. Remove one of them.")
+    images: dict[str, File] = {}
+    boxes: dict[str, File] = {}
+    for file, _ in distinct(keyed_files([source], _key)):
+        name, suffix = file.key.split(".")
+        (boxes if suffix == "txt" else images)[name] = file
+        if suffix == "txt":
+            require_size(file.path, len(file.content), 2**20)
     for present, absent, kind in ((images, boxes, "box file"), (boxes, images, "image")):
         if lone := sorted(present.keys() - absent.keys()):
             path = present[lone[0]].path.with_suffix(".jpg" if kind == "image" else ".txt")
@@ -96,37 +95,28 @@ def _digest(entries: list[_Entry]) -> str:
 
 
 def _faces(entries: list[_Entry]) -> Iterator[Face]:
-    for name, file, (x, y, width, height) in entries:
-        subject, series, tilt, pan = _NAME.sub(r"\2 \3 \4 \5", f"{name}.jpg").split()
-        image = decode_image(file.content, file.path)
-        rows, columns = image.shape[:2]
-        centred_inside = 0 <= x + width / 2 < columns and 0 <= y + height / 2 < rows
-        if not centred_inside or min(width, height) < 1 or max(width, height) > max(rows, columns):
-            raise HpeError(
-                f"The box in {file.path.with_suffix('.txt')} does not fit its {columns}x{rows} "
-                "image. Replace both from the original data set."
-            )
-        angles = float(pan), float(tilt), np.nan
-        label = Label(name, name, (x, y, width, height), angles, subject, int(series))
-        yield Face(label, image, photo_hash(file.content))
+    for name, file, box in entries:
+        subject, series, tilt, pan = _NAME.sub(r"\2 \3 \4 \5", file.key).split()
+        label = Label(name, name, box, (float(pan), float(tilt), np.nan), subject, int(series))
+        face = Face(label, decode_image(file.content, file.path), photo_hash(file.content))
+        require_fit(f"The box in {file.path.with_suffix('.txt')}", face, file.path)
+        yield face
 
 
-def _downloaded() -> Path:
-    archive = cache_folder() / "downloads" / "prima.tar.gz"
-    with locked(archive):
-        if not archive.exists():
-            _download(archive)
-    return archive
+def _read_kept(archive: Path) -> list[_Entry]:
+    try:
+        return _read(archive)
+    except HpeError as error:
+        raise ValueError(archive) from error  # so the cache downloads it again
 
 
 def _download(archive: Path) -> None:
     _log.info("Downloading Prima (29 MB) from %s", URL)
     try:
-        with atomic(archive) as draft:
-            with urllib.request.urlopen(URL, timeout=30) as response, draft.open("wb") as file:
-                shutil.copyfileobj(response, file)
-            if _digest(_read(draft)) != COMPLETE_DIGEST:
-                raise HpeError("its images and boxes are not the published ones")
+        with urllib.request.urlopen(URL, timeout=30) as response:
+            archive.write_bytes(response.read(LARGEST_MEMBER))
+        if _digest(_read(archive)) != COMPLETE_DIGEST:
+            raise HpeError("its images and boxes are not the published ones")
     except (OSError, http.client.HTTPException, HpeError) as error:
         raise HpeError(
             f"Prima could not be downloaded: {error}\nGet the Pointing'04 Head Pose Image Database "

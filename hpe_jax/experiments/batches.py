@@ -21,7 +21,7 @@ from hpe_jax.experiments.splits import split_data
 from hpe_jax.experiments.trials import Trial
 from hpe_jax.files import read_json, write_json
 from hpe_jax.models.saved import load_model
-from hpe_jax.training.recipes import make_recipe, recipe_for_weights
+from hpe_jax.training.recipes import make_recipe
 
 Settings = dict[str, Any]
 _DIVERGED = "diverged.json"  # a crash leaves no such mark, so it is tried again
@@ -47,9 +47,8 @@ class Planned(NamedTuple):
         if (self.trial.folder / _DIVERGED).exists():
             return 0
         folds = self.run.unfinished(self.trial.folder)
-        return sum(self.run.recipe.step_count(len(f.train)) for f in folds) * len(
-            self.run.spec.networks
-        )
+        steps = sum(self.run.recipe.step_count(len(fold.train)) for fold in folds)
+        return steps * len(self.run.spec.networks)
 
 
 class Planner:
@@ -63,11 +62,8 @@ class Planner:
         changes = dict(settings)
         name, weights = changes.pop("recipe", None), changes.pop("weights", None)
         data = dataclasses.replace(data, protocol=changes.pop("protocol", data.protocol))
-        if start := None if weights in (None, "none") else self._model(weights):
-            spec = dataclasses.asdict(start.model.spec)
-            recipe = recipe_for_weights(spec, name, data.dataset, **changes)
-        else:
-            recipe = make_recipe(name, data.dataset, **changes)
+        start = None if weights in (None, "none") else self._model(weights)
+        recipe = make_recipe(name, data.dataset, start and start.model.spec, **changes)
         run = plan_run(recipe, data, self._split(data, recipe.framing), start)
         folder = self._folder / folder_name(run.config, run.label)
         return Planned(settings, run, Trial.of(run, folder, self._device))
@@ -92,9 +88,8 @@ def run_batch(batch: list[Planned], workers: Workers, test: bool = False) -> lis
         with claim(folder, run.config, run.label):
             folds = run.unfinished(folder) if distinct[folder].steps_left else []
         for fold in folds:
-            training[workers.pool.submit(trials.train_fold, trial, fold.number, workers.stop)] = (
-                folder
-            )
+            future = workers.pool.submit(trials.train_fold, trial, fold.number, workers.stop)
+            training[future] = folder
         if not folds:
             conclude(trial)
     with tqdm(total=len(training), unit=" folds", disable=None if training else True) as bar:

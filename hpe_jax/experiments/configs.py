@@ -6,6 +6,7 @@ from typing import Any
 
 from hpe_jax.datasets.catalog import DATASETS
 from hpe_jax.errors import HpeError, require_choice, require_one_or_more, require_within
+from hpe_jax.files import user_path
 
 
 @dataclass(frozen=True)
@@ -22,9 +23,7 @@ class Data:
     protocol: str = "holdout"
     folds: tuple[int, ...] = ()  # which to run, from 1; by default all
     fold_count: int = 5  # of protocol kfold
-    validation: bool = (
-        False  # score a fifth of the training groups, and leave the test faces unused
-    )
+    validation: bool = False  # score a fifth of the training groups, and not the test faces
 
     def __post_init__(self) -> None:
         pairs = pair_sources(self.dataset, self.source)
@@ -61,7 +60,7 @@ def pair_sources(datasets: str, sources: str | Path | None) -> list[tuple[str, P
         return [(name, None) for name in names]
     if len(paths) != len(with_files):
         raise HpeError(f"Give a source for each of {', '.join(with_files)}, with commas between.")
-    places = iter(Path(path).expanduser() if path else None for path in paths)
+    places = iter(user_path(path) if path else None for path in paths)
     return [(name, next(places, None) if name in with_files else None) for name in names]
 
 

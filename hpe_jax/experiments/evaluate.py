@@ -26,7 +26,7 @@ def evaluate(
     device = find_device(placement.device)
     model, trained_on, sha256, _ = saved = load_model(weights)
     spec, split = model.spec, split_data(data, model.spec.crop.framing)
-    if data.protocol != "all" and trained_on["digest"] == split.testing.digest:
+    if data.protocol != "all" and trained_on.get("digest") == split.testing.digest:
         split = filter_faces(split, *trained_on.get("filter", (0, None)))  # as `train` tested it
     if missing := [angle for angle in angles if angle not in spec.angles]:
         raise HpeError(f"{weights} gives no {missing[0]}. Use --angles={','.join(spec.angles)}.")

@@ -1,6 +1,5 @@
 """Trains some folds of a run, and saves each one's model as it ends."""
 
-import shutil
 import threading
 from pathlib import Path
 from typing import Any
@@ -11,27 +10,25 @@ import numpy as np
 from hpe_jax.datasets.protocols import Fold
 from hpe_jax.evaluation.metrics import summarise
 from hpe_jax.evaluation.scoring import score_faces
-from hpe_jax.experiments.executor import Spread, run_jobs
-from hpe_jax.experiments.runs import Run, recipe_filter
+from hpe_jax.experiments.executor import run_jobs
+from hpe_jax.experiments.runs import CHECKPOINTS, Run, drop_checkpoints, recipe_filter
 from hpe_jax.files import write_json
 from hpe_jax.models import hosts
 from hpe_jax.models.backend import memory_advice
-from hpe_jax.models.lanes import share
 from hpe_jax.models.saved import save_model
 from hpe_jax.models.spec import Model, Params
 from hpe_jax.training.augment import Block
-from hpe_jax.training.blocks import make_block
+from hpe_jax.training.blocks import Stream, feed
 from hpe_jax.training.loop import Fitted, Job
+from hpe_jax.training.spreading import Spread
 from hpe_jax.training.step import Plan, make_task
 
 _CURVE_FACES = 256  # the most faces on each side that a point of the curves scores
 _CURVE_METRICS = ("mae", "rmse", "class_accuracy")
 
 
-def place_block(run: Run, device: jax.Device, lanes: int) -> Block:
-    return share(
-        make_block(run.split.training.only(run.recipe.angles), run.spec.crop), device, lanes
-    )
+def feed_run(run: Run, device: jax.Device, lanes: int) -> Block | Stream:
+    return feed(run.split.training.only(run.recipe.angles), run.spec.crop, device, lanes)
 
 
 def train_folds(
@@ -56,7 +53,7 @@ def train_folds(
             _save_fold(run, fold, run.home(folder, fold), done.pop(fold.number))
 
     with memory_advice("Lower --batch_size, or use --workers=1."):
-        run_jobs(jobs, place_block(run, device, how.lanes), device, how, finished, stop)
+        run_jobs(jobs, feed_run(run, device, how.lanes), device, how, finished, stop)
 
 
 def _save_fold(run: Run, fold: Fold, home: Path, parts: dict[str, Fitted]) -> None:
@@ -68,7 +65,7 @@ def _save_fold(run: Run, fold: Fold, home: Path, parts: dict[str, Fitted]) -> No
     write_json(home / "timing.json", {"step_seconds": {n: parts[n].step_seconds for n in names}})
     model = Model(run.spec, {name: parts[name].params for name in names})
     save_model(home / "model", model, *_provenance(run, fold))
-    shutil.rmtree(home / "checkpoints")
+    drop_checkpoints(home)
 
 
 def _provenance(run: Run, fold: Fold) -> tuple[dict[str, Any], np.ndarray]:
@@ -109,7 +106,7 @@ def make_job(run: Run, fold: Fold, network: str, home: Path, device: jax.Device,
         make_task(recipe, spec.euler_order, spec.networks[network], device.platform, lanes),
         Plan(float(recipe.rate), recipe.seed, recipe.step_count(len(fold.train))),
         fold.train,
-        home / "checkpoints" / network,
+        home / CHECKPOINTS / network,
         score,
         start.model.params[network] if start else None,
         home / "tensorboard" / network,

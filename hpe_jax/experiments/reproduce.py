@@ -58,17 +58,13 @@ def _differences(experiment: Experiment, plan: SweepPlan, paper: SweepPlan) -> l
     }
     found = [f"{a:,} of its {b:,} {name}" for name, (a, b) in counts.items() if a != b]
     for name, values in plan.config.settings.items():
-        if name not in ("steps", "passes", "seed", "angles") and values != experiment.settings.get(
-            name
-        ):
+        counted = name in ("steps", "passes", "seed", "angles")
+        if not counted and values != experiment.settings.get(name):
             found.append(f"{name} {', '.join(map(str, values))}")
     if experiment.dataset == "prima" and ours.split.training.digest != prima.COMPLETE_DIGEST:
         found.append("other files than the whole of Prima")
-    return (
-        found
-        + ["validation faces"] * ours.data.validation
-        + ["the crops"] * (ours.data.dataset == "csv")
-    )
+    found += ["validation faces"] * ours.data.validation
+    return found + ["the crops"] * (ours.data.dataset == "csv")
 
 
 def reproduce(

@@ -1,11 +1,10 @@
 """Writes what `train` and `evaluate` both leave in a run folder."""
 
 import base64
-import csv
+import itertools
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from hpe_jax.datasets.faces import Faces
@@ -18,9 +17,10 @@ from hpe_jax.evaluation.metrics import (
     summarise,
     worst_rows,
 )
-from hpe_jax.files import as_text, atomic, write_json
+from hpe_jax.files import write_csv, write_json
 from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.geometry.directions import CLASS_NAMES, DIRECTIONS, direction
+from hpe_jax.images import encode_image
 from hpe_jax.reports.page import write_report
 
 _WORST_FACES = 24
@@ -61,7 +61,8 @@ def write_results(
         identity = {"name": str(faces.name[rows[place]]), "group": str(groups[place])}
         return identity | {"fold": int(numbers[place])} | _answers(*(c[place] for c in pooled))
 
-    _write_csv(folder / "predictions.csv", [line(place) for place in range(len(rows))])
+    lines = (line(place).values() for place in range(len(rows)))
+    write_csv(folder / "predictions.csv", itertools.chain([line(0)], lines))
     worst = worst_rows(pooled, edges, _WORST_FACES)
     thumbnails = [line(place) | {"jpeg": _thumbnail(faces.patch[rows[place]])} for place in worst]
     write_json(folder / "worst_faces.json", thumbnails)
@@ -88,13 +89,5 @@ def _answers(
     return cells
 
 
-def _write_csv(path: Path, lines: list[dict[str, Any]]) -> None:
-    with atomic(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, list(lines[0]))
-        writer.writeheader()
-        writer.writerows({name: as_text(cell) for name, cell in line.items()} for line in lines)
-
-
 def _thumbnail(patch: np.ndarray) -> str:
-    jpeg = cv2.imencode(".jpg", cv2.cvtColor(patch, cv2.COLOR_RGB2BGR))[1]
-    return base64.b64encode(jpeg.tobytes()).decode()
+    return base64.b64encode(encode_image(patch, ".jpg")).decode()

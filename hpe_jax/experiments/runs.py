@@ -1,6 +1,7 @@
 """A run before and after its training: what it is, and its results."""
 
 import dataclasses
+import shutil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,6 +23,8 @@ from hpe_jax.models.saved import SavedModel, load_model
 from hpe_jax.models.spec import ModelSpec
 from hpe_jax.training.recipe import Recipe
 from hpe_jax.training.step import model_spec
+
+CHECKPOINTS = "checkpoints"
 
 
 class Run(NamedTuple):
@@ -57,6 +60,10 @@ class Run(NamedTuple):
         return [f for f in self.split.folds if not (self.home(folder, f) / "model").exists()]
 
 
+def drop_checkpoints(home: Path) -> None:
+    shutil.rmtree(home / CHECKPOINTS, ignore_errors=True)
+
+
 def recipe_filter(recipe: Recipe) -> tuple[float, tuple[float, ...] | None]:
     return recipe.min_box, recipe.ranges if recipe.within_ranges else None
 
@@ -90,6 +97,8 @@ def score_run(run: Run, folder: Path, device: jax.Device) -> tuple[list[tuple[Fo
 def write_run(run: Run, folder: Path, device: jax.Device) -> Result:
     recipe, _, split, _, data = run
     tested, seen = score_run(run, folder, device)
+    for fold in split.folds:  # a kill may have come just after its model was saved
+        drop_checkpoints(run.home(folder, fold))
     if len(split.folds) > 1:
         each = (read_json(run.home(folder, fold) / "curves.json") for fold in split.folds)
         write_json(folder / "curves.json", [curve for curves in each for curve in curves])

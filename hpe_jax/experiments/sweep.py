@@ -22,7 +22,7 @@ from hpe_jax.files import write_json
 from hpe_jax.reports.sweeps import write_sweep_report
 
 MOST_TRIALS = 10_000
-_REPORT_SECONDS = 4  # roughly, to score a trial and draw its report
+_REPORT_SECONDS = 5  # roughly, to score a trial and draw its report
 _log = logging.getLogger(__name__)
 
 
@@ -65,10 +65,8 @@ def plan_sweep(config: Sweep, planner: Planner) -> SweepPlan:
     if searched and searches.TUNING_SEED in seeds:
         raise HpeError(f"Seed {searches.TUNING_SEED} is the search's own. Give other seeds.")
     validation = dataclasses.replace(config.data, validation=True)
-    data, plan = (
-        validation if config.search == "fair" else config.data,
-        SweepPlan(config, seeds, [], []),
-    )
+    data = validation if config.search == "fair" else config.data
+    plan = SweepPlan(config, seeds, [], [])
     for values in itertools.product(*lists.values()):
         settings: Settings = dict(zip(lists, values, strict=True))
         plan.finals.append([planner(data, settings | {"seed": seed}) for seed in seeds])
@@ -88,16 +86,17 @@ def _announce(batch: list[Planned], workers: Workers) -> None:
         return each.run.recipe.model, each.run.recipe.batch_size, each.run.recipe.precision
 
     samples = {kind(each): each.trial for each in reversed(left)}
-    probes = {
-        key: workers.pool.submit(trials.step_seconds, trial) for key, trial in samples.items()
-    }
-    paces = {key: probe.result() for key, probe in probes.items() if not probe.exception()}
+    paces, busy = {}, min(workers.size, len(left))
+    for key, trial in samples.items():  # on all the workers at once, as they slow each other
+        probes = [workers.pool.submit(trials.step_seconds, trial) for _ in range(busy)]
+        if not any(probe.exception() for probe in probes):
+            paces[key] = max(probe.result() for probe in probes)
     if paces:  # a trial that crashes will say so itself
         seconds = sum(each.steps_left * paces.get(kind(each), 0) + _REPORT_SECONDS for each in left)
         _log.info(
             "That is about %s, %d at a time, and any compiling. Ctrl-C stops it, and the same "
             "command resumes.",
-            *(duration(seconds / workers.size), workers.size),
+            *(duration(seconds / busy), busy),
         )
 
 

@@ -13,7 +13,6 @@ from hpe_jax.datasets.protocols import Fold
 from hpe_jax.errors import HpeError
 from hpe_jax.experiments.cluster import open_workers
 from hpe_jax.experiments.configs import Data, Placement
-from hpe_jax.experiments.executor import spread, spread_over_all
 from hpe_jax.experiments.folds import train_folds
 from hpe_jax.experiments.results import Result
 from hpe_jax.experiments.run_folder import claim, folder_name
@@ -24,6 +23,7 @@ from hpe_jax.models import hosts
 from hpe_jax.models.backend import find_device
 from hpe_jax.models.saved import SavedModel
 from hpe_jax.training.recipe import Recipe
+from hpe_jax.training.spreading import spread, spread_over_all
 
 _log = logging.getLogger(__name__)
 

@@ -9,22 +9,23 @@ import threading
 from pathlib import Path
 from typing import NamedTuple
 
+import filelock
 import jax
 
 from hpe_jax import plugins
 from hpe_jax.errors import HpeError
 from hpe_jax.evaluation.metrics import pool, summarise
 from hpe_jax.experiments.configs import Data
-from hpe_jax.experiments.executor import Spread
-from hpe_jax.experiments.folds import make_job, place_block, train_folds
+from hpe_jax.experiments.folds import feed_run, make_job, train_folds
 from hpe_jax.experiments.run_folder import claim, require_same
 from hpe_jax.experiments.runs import Run, plan_run, score_run, write_run
 from hpe_jax.experiments.splits import Split, split_data
-from hpe_jax.files import locked, write_json
+from hpe_jax.files import write_json
 from hpe_jax.models.backend import find_device, keep_compilations
 from hpe_jax.models.saved import SavedModel
 from hpe_jax.training.loop import time_a_step
 from hpe_jax.training.recipe import Recipe
+from hpe_jax.training.spreading import Spread
 
 _ONE_LANE = Spread(1, 1, 1)  # so that a trial's result never depends on how many there are
 _LOADING = threading.Lock()
@@ -68,7 +69,8 @@ def train_fold(trial: Trial, number: int, stop: threading.Event | None = None) -
     if not (trial.folder / "config.json").exists():
         raise HpeError(f"A worker cannot see {trial.folder}. Give --out a folder that all share.")
     require_same(trial.folder, run.config)
-    with locked(trial.folder / f".fold_{number}"):  # a worker that was given up on may still run
+    # A worker that was given up on may still be running.
+    with filelock.FileLock(trial.folder / f".fold_{number}.lock"):
         if folds := [fold for fold in run.unfinished(trial.folder) if fold.number == number]:
             train_folds(run, trial.folder, folds, device, _ONE_LANE, stop or threading.Event())
 
@@ -77,7 +79,7 @@ def step_seconds(trial: Trial) -> float:
     """Of one network. The compilation serves the training too."""
     run, device = _open(trial)
     job = make_job(run, run.split.folds[0], next(iter(run.spec.networks)), trial.folder, device, 1)
-    return time_a_step(job, place_block(run, device, 1), device)
+    return time_a_step(job, feed_run(run, device, 1), device)
 
 
 def write_trial(trial: Trial) -> None:
@@ -89,8 +91,6 @@ def write_trial(trial: Trial) -> None:
 def test_trial(trial: Trial) -> None:
     """Scores the models of a run with validation on the test faces, which it has left unused."""
     run, device = _open(trial, dataclasses.replace(trial.data, validation=False))
-    scored, dataset = (
-        pool([each for _, each in score_run(run, trial.folder, device)[0]]),
-        run.split.testing.dataset,
-    )
-    write_json(trial.folder / "test.json", summarise(scored, dataset, run.recipe.class_edges))
+    scored = pool([each for _, each in score_run(run, trial.folder, device)[0]])
+    summary = summarise(scored, run.split.testing.dataset, run.recipe.class_edges)
+    write_json(trial.folder / "test.json", summary)

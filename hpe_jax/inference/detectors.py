@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from hpe_jax.errors import HpeError
+from hpe_jax.files import user_path
 from hpe_jax.geometry.boxes import restyle
 from hpe_jax.inference import yunet
 
@@ -68,7 +69,7 @@ def open_detector(name: str | Path | None) -> Detector | None:
                 *(error, yunet.FILE),
             )
             return Haar()
-    if not (path := Path(str(name)).expanduser()).is_file():
+    if not (path := user_path(str(name))).is_file():
         raise HpeError(f"There is no detector {path}. Give yunet, haar, none or a YuNet file.")
     return yunet.YuNet(path)
 

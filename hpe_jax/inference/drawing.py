@@ -44,15 +44,6 @@ def draw(image: np.ndarray, poses: Poses) -> np.ndarray:
     return image
 
 
-def encode(image: np.ndarray, suffix: str) -> bytes:
-    return cv2.imencode(suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))[1].tobytes()
-
-
-def write_photo(path: Path, image: np.ndarray) -> None:
-    with atomic(path) as draft:
-        draft.write_bytes(encode(image, path.suffix))
-
-
 @contextlib.contextmanager
 def video_writer(path: Path) -> Iterator[Callable[[np.ndarray, float], None]]:
     """Yields a function of a frame and its time. However that ends, the H.264 file is whole."""

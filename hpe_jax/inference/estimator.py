@@ -9,6 +9,7 @@ import numpy as np
 
 from hpe_jax.cores import usable_cores
 from hpe_jax.errors import HpeError, require_within
+from hpe_jax.files import user_path
 from hpe_jax.geometry.boxes import central_square, touches
 from hpe_jax.inference import media
 from hpe_jax.inference.camera import Camera
@@ -17,7 +18,7 @@ from hpe_jax.inference.media import Frame, Picture, read_picture
 from hpe_jax.inference.network import Answers, Network, take
 from hpe_jax.inference.poses import Poses, as_rotation
 from hpe_jax.inference.tracking import Tracker
-from hpe_jax.inference.workers import in_threads, read_ahead
+from hpe_jax.threads import in_threads, read_ahead
 
 Stream = str | os.PathLike[str] | int | Iterable[Any]
 _MOST_THREADS_A_CALL = 4  # the networks are too small for more
@@ -127,7 +128,7 @@ class HeadPoseEstimator:
         if isinstance(source, int):
             frames = media.camera_frames(source)
         elif isinstance(source, str | os.PathLike):
-            frames = media.video_frames(Path(source).expanduser())
+            frames = media.video_frames(user_path(source))
         else:
             frames = media.given_frames(source, fps)
         search = None if self._detector is None else lambda image: self._detect(image, threads)

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 
 from hpe_jax.errors import HpeError
-from hpe_jax.files import atomic
+from hpe_jax.files import write_file
 from hpe_jax.geometry.angles import CONVENTION
 from hpe_jax.geometry.boxes import BOX_SIDE, PATCH_SIDE
 from hpe_jax.geometry.crop import SIDE, normalise, sample_planes
@@ -124,6 +124,5 @@ def export(weights: str | Path, out: Path) -> str:
         metadata["uncertainty"] = "The degrees of rotation that hold the truth nine times in ten."
     onnx.helper.set_model_props(graph, metadata)
     graph.producer_name = "hpe-jax"
-    with atomic(out) as draft:
-        onnx.save(graph, draft)
+    write_file(out, graph.SerializeToString())
     return trained_on["terms"]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hpe_jax.errors import HpeError
+from hpe_jax.files import user_path
 from hpe_jax.inference.media import PHOTO_SUFFIXES, VIDEO_SUFFIXES
 
 
@@ -39,7 +40,7 @@ def _in_folder(folder: Path, skip: Path | None) -> Iterator[Input | HpeError]:
 def find_inputs(names: tuple[str, ...], skip: Path | None) -> Iterator[Input | HpeError]:
     """Folders are searched to any depth, but for hidden ones and `skip`."""
     for name in names:
-        path = Path(name).expanduser()
+        path = user_path(name)
         if name.isdecimal() and not path.exists():
             yield Input(int(name), Path(f"camera{name}"))
         elif path.is_dir():

@@ -15,7 +15,8 @@ import cv2
 import numpy as np
 
 from hpe_jax.errors import HpeError, require_within
-from hpe_jax.inference.drawing import draw, encode
+from hpe_jax.images import encode_image
+from hpe_jax.inference.drawing import draw
 from hpe_jax.inference.poses import Poses
 from hpe_jax.inference.rows import as_rows
 
@@ -46,7 +47,7 @@ class LiveView(ThreadingHTTPServer):
         image, scale = draw(image, poses), min(_WIDEST / max(image.shape), 1)
         image = cv2.resize(image, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
         about = {"count": count, "source": source, "frame": poses.frame, "time": poses.time}
-        jpeg = base64.b64encode(encode(image, ".jpg")).decode()
+        jpeg = base64.b64encode(encode_image(image, ".jpg")).decode()
         return about | {"jpeg": jpeg, "faces": as_rows(source, poses)}
 
 

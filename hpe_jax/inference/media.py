@@ -14,7 +14,8 @@ import PIL.Image
 import PIL.ImageOps
 
 from hpe_jax.errors import HpeError, require_within
-from hpe_jax.images import LARGEST_IMAGE, decode_image
+from hpe_jax.files import read_file, user_path
+from hpe_jax.images import LARGEST_IMAGE, LARGEST_IMAGE_FILE, decode_image
 
 Picture = str | os.PathLike[str] | np.ndarray | PIL.Image.Image
 PHOTO_SUFFIXES = (
@@ -25,7 +26,6 @@ VIDEO_SUFFIXES = (
     *(".3gp", ".avi", ".flv", ".gif", ".h264", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg"),
     *(".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv"),
 )
-_LARGEST_PHOTO_FILE = 2**30
 _SHORTFALL_SECONDS = 0.5  # a file that ends this much before its stated end was cut off
 
 
@@ -37,7 +37,7 @@ class Frame(NamedTuple):
 
 def read_picture(picture: Picture) -> np.ndarray:
     if isinstance(picture, str | os.PathLike):
-        return _read_photo(Path(picture).expanduser())
+        return _read_photo(user_path(picture))
     if isinstance(picture, PIL.Image.Image):
         upright = PIL.ImageOps.exif_transpose(picture)
         picture = upright if upright.mode.startswith("I;16") else upright.convert("RGB")
@@ -59,12 +59,7 @@ def _read_photo(path: Path) -> np.ndarray:
     suffix = path.suffix.lower()
     if suffix in VIDEO_SUFFIXES and suffix != ".gif":
         raise HpeError(f"{path} is a video. Give it to `track`.")
-    try:
-        if path.stat().st_size > _LARGEST_PHOTO_FILE:
-            raise HpeError(f"{path} is over 1 GiB, which is too large for a photo.")
-        content = path.read_bytes()
-    except OSError as error:
-        raise HpeError(f"{path} cannot be read: {error.strerror}.") from error
+    content = read_file(path, LARGEST_IMAGE_FILE)
     if content[4:12] in (b"ftypheic", b"ftypheix"):
         raise HpeError(f"{path} is a HEIC photo, which cannot be read. Convert it to JPEG.")
     return decode_image(content, path)
@@ -87,9 +82,7 @@ def video_frames(path: Path) -> Iterator[Frame]:
         if (codec := stream.codec_context) is None or codec.width * codec.height > LARGEST_IMAGE:
             raise HpeError(f"{path} has an unknown codec, or frames past the limit of an image.")
         codec.thread_type = "AUTO"
-        widening = float(
-            np.clip(float(stream.sample_aspect_ratio or 1), 0.25, 4)
-        )  # to square pixels
+        widening = min(max(float(stream.sample_aspect_ratio or 1), 0.25), 4)  # to square pixels
         interval, damaged = 1 / float(stream.guessed_rate or 30), False
         number, start, now, reached = 0, None, -interval, 0.0
         try:

@@ -70,6 +70,8 @@ class Network:
         # Looks that only find the box need no mirror image. Their graph is built when first used.
         plain = Model(dataclasses.replace(self.spec, mirror_average=False), saved.model.params)
         self._quick = cache(partial(_runner, plain, weights))
+        blank = np.zeros((PATCH_SIDE, PATCH_SIDE, 3), np.uint8), np.full((1, 4), PATCH_SIDE / 3)
+        self._like = cache(partial(self, *blank, 1))  # the shapes of an answer, for no faces
         self._helpers = ThreadPoolExecutor()
         own = DATASETS.get(saved.trained_on["dataset"])
         scale, lower = own.box_style if own and self.spec.crop.framing == "box" else (1, 0)
@@ -81,6 +83,8 @@ class Network:
         self, image: np.ndarray, boxes: np.ndarray, threads: int, quick: bool = False
     ) -> Answers:
         """One pass. Each box must touch the image."""
+        if not len(boxes):
+            return take(self._like(), [])
         if threads > 1 and len(boxes) > 1:  # a share each, so that cropping is shared too
             own, *others = np.array_split(boxes, min(threads, len(boxes)))
             helped = [self._helpers.submit(self, image, part, 1, quick) for part in others]
@@ -88,7 +92,7 @@ class Network:
         if len(boxes) > _MOST_AT_ONCE:
             parts = np.array_split(boxes, len(boxes) // _MOST_AT_ONCE + 1)
             return join([self(image, part, threads, quick) for part in parts])
-        crop, count = self.spec.crop, max(len(boxes), 1)
+        crop, count = self.spec.crop, len(boxes)
         patches = np.zeros((count, PATCH_SIDE, PATCH_SIDE, crop.channels), np.uint8)
         squares = np.ones((count, 4))
         for row, box in enumerate(boxes.tolist()):
@@ -99,7 +103,7 @@ class Network:
             answers["box"] = from_patch(answers["box"][:, (0, 1, 2, 2)], squares)
         else:
             answers["box"] = boxes
-        return answers if len(boxes) else take(answers, [])
+        return answers
 
     def settle(
         self, image: np.ndarray, boxes: np.ndarray, threads: int, within: float, quick: bool = False

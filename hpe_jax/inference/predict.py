@@ -16,7 +16,9 @@ from etils.epy import lazy_imports
 from tqdm import tqdm
 
 from hpe_jax.errors import HpeError
-from hpe_jax.inference.drawing import draw, video_writer, write_photo
+from hpe_jax.files import write_file, writing
+from hpe_jax.images import encode_image
+from hpe_jax.inference.drawing import draw, video_writer
 from hpe_jax.inference.estimator import HeadPoseEstimator
 from hpe_jax.inference.inputs import Input, find_inputs
 from hpe_jax.inference.poses import Poses
@@ -109,6 +111,7 @@ class _Run:
                 ).start()
         file, as_json = sys.stdout, False
         if out := wanted.out:
+            stack.enter_context(writing(out))
             out.parent.mkdir(parents=True, exist_ok=True)
             file = stack.enter_context(out.open("w", encoding="utf-8", newline=""))
             as_json = out.suffix.lower() == ".jsonl"
@@ -140,7 +143,7 @@ class _Run:
             if not len(result[1]):
                 self._say(f"{each.source}: no face.")
             if each in self._copies:
-                write_photo(self._copies[each], draw(*result))
+                write_file(self._copies[each], encode_image(draw(*result), ".jpg"))
 
     def stream(self, each: Input) -> None:
         name, copy, faces = _name(each), self._copies.get(each), 0

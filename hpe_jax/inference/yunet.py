@@ -10,9 +10,10 @@ import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper
 
+from hpe_jax.cache import cached
 from hpe_jax.errors import HpeError
-from hpe_jax.files import atomic, cache_folder, locked
-from hpe_jax.onnx_sessions import Runner
+from hpe_jax.files import read_file
+from hpe_jax.onnx_sessions import LARGEST_GRAPH, Runner
 
 REPOSITORY, FILE = "opencv/face_detection_yunet", "face_detection_yunet_2023mar.onnx"
 SHA256 = "8f2383e4dd3cfbb4553ea8718107fc0423210dc964f9f4280604804ed2552fa4"
@@ -25,30 +26,33 @@ _TILE = 1280  # the side of the largest picture that it is given, which bounds i
 
 def fetch() -> Path:
     """The official file. Only the first call needs the network."""
-    path = cache_folder() / "detectors" / FILE
-    with locked(path):
-        if not (path.is_file() and _is_official(path.read_bytes())):
-            from huggingface_hub import hf_hub_download
+    return cached(f"detectors/{FILE}", _download, _verified)
 
-            try:
-                content = Path(hf_hub_download(REPOSITORY, FILE, token=False)).read_bytes()
-            except Exception as error:  # its errors, and its HTTP client's, share no other base
-                raise HpeError(f"YuNet could not be downloaded from {REPOSITORY}.") from error
-            if not _is_official(content):
-                raise HpeError(f"The YuNet in {REPOSITORY} does not have the expected SHA-256.")
-            with atomic(path) as draft:
-                draft.write_bytes(content)
+
+def _download(path: Path) -> None:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        content = Path(hf_hub_download(REPOSITORY, FILE, token=False)).read_bytes()
+    except Exception as error:  # its errors, and its HTTP client's, share no other base
+        raise HpeError(f"YuNet could not be downloaded from {REPOSITORY}.") from error
+    path.write_bytes(content)
+    try:
+        _verified(path)
+    except ValueError as error:
+        raise HpeError(f"The YuNet in {REPOSITORY} does not have the expected SHA-256.") from error
+
+
+def _verified(path: Path) -> Path:
+    if hashlib.sha256(path.read_bytes()).hexdigest() != SHA256:
+        raise ValueError(path)
     return path
-
-
-def _is_official(content: bytes) -> bool:
-    return hashlib.sha256(content).hexdigest() == SHA256
 
 
 def _for_any_size(path: Path) -> bytes:
     """The file's graph takes 640x640 floats. This one takes uint8 planes of any size."""
     try:
-        graph = (model := onnx.load_from_string(path.read_bytes())).graph
+        graph = (model := onnx.load_from_string(read_file(path, LARGEST_GRAPH))).graph
         kept = [{each.name: each for each in graph.output}[name].name for name in _OUTPUTS]
     except (KeyError, DecodeError) as error:
         raise HpeError(f"{path} is damaged or is not a YuNet file such as {FILE}.") from error

@@ -1,19 +1,19 @@
 """Turns a CSV with landmarks into one with whole rotations and standard boxes."""
 
-import csv
 import dataclasses
 import itertools
 import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hpe_jax.datasets.faces import Label
 from hpe_jax.datasets.labels_csv import BOX_COLUMNS, read_faces, read_labels
 from hpe_jax.errors import HpeError
-from hpe_jax.files import as_text, atomic
+from hpe_jax.files import as_text, write_csv
 from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.geometry.boxes import square
 from hpe_jax.geometry.landmarks import LANDMARKS
@@ -94,10 +94,10 @@ def _write(out: Path, source: Path, labels: list[Label], fit: Fit) -> None:
     points = [f"{axis}{number}" for number in range(1, LANDMARKS + 1) for axis in "xy"]
     columns = fit.boxes, to_angles(fit.rotations, "xyz"), fit.landmarks.reshape(len(labels), -1)
     here, there = source.parent.resolve(), out.parent.resolve()
-    with atomic(out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(["image", "group", *BOX_COLUMNS, *ANGLES, *points])
-        for each, numbers in zip(labels, np.column_stack(columns).round(2), strict=True):
-            image = Path(os.path.relpath(here / each.photo, there)).as_posix()
-            image = image if as_text(image) == image else f"./{image}"
-            writer.writerow([image, as_text(each.group), *numbers])
+
+    def row(each: Label, numbers: np.ndarray) -> list[Any]:
+        image = Path(os.path.relpath(here / each.photo, there)).as_posix()
+        return [image if as_text(image) == image else f"./{image}", each.group, *numbers]
+
+    rows = map(row, labels, np.column_stack(columns).round(2))
+    write_csv(out, [["image", "group", *BOX_COLUMNS, *ANGLES, *points], *rows])

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from hpe_jax.errors import HpeError
+from hpe_jax.files import read_file
 from hpe_jax.geometry.boxes import Box, cut_patch
 from hpe_jax.geometry.rotations import MIRROR
-from hpe_jax.onnx_sessions import open_session
+from hpe_jax.onnx_sessions import LARGEST_GRAPH, open_session
 
 _SIDE, _MARGIN = 129, 1.1
 _TO_OUR_AXES = np.outer([1, -1, -1], [1, -1, -1])
@@ -18,7 +19,7 @@ _TO_OUR_AXES = np.outer([1, -1, -1], [1, -1, -1])
 
 class Opentrack:
     def __init__(self, path: Path, threads: int = 0) -> None:
-        self._session = open_session(path.read_bytes(), path, threads)
+        self._session = open_session(read_file(path, LARGEST_GRAPH), path, threads)
         inputs = {each.name: each.shape[1:] for each in self._session.get_inputs()}
         outputs = [each.name for each in self._session.get_outputs()]
         if inputs != {"x": [1, _SIDE, _SIDE]} or "quat" not in outputs:

@@ -5,6 +5,19 @@ from dataclasses import dataclass
 from typing import Any
 
 PRECISIONS = ("float32", "bfloat16")  # that every network can run in
+CHOICES = {  # of a model's description
+    "predicts": ("angles", "classes", "both", "rotation"),
+    "activation": ("linear", "sigmoid", "tanh"),
+    "framing": ("standard", "box", "centre"),
+    "colour": ("grey", "bgr"),
+}
+BOUNDS = {
+    "ranges": (1, 180),
+    "bins": (0, 1000),
+    "class_edges": (-180, 180),
+    "margin": (0.5, 2),
+    "pixel_scale": (1e-4, 1),
+}
 BUNDLED = ("wild", "wild_large", "prima")  # the trained models in hpe_jax/weights
 
 

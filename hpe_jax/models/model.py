@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hpe_jax.datasets.patches import Patches
 from hpe_jax.errors import DivergedError
 from hpe_jax.geometry.angles import ANGLES, columns
 from hpe_jax.geometry.boxes import PATCH_SIDE
@@ -92,7 +93,7 @@ def compile_network(
 
 def predict(
     model: Model,
-    patches: np.ndarray,
+    patches: np.ndarray | Patches,
     device: jax.Device,
     rows: np.ndarray | None = None,
     batch_size: int = BATCH,

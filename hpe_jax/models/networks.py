@@ -178,10 +178,8 @@ class CustomNetwork(Network):
                 raise HpeError("A plugin's network may keep parameters alone: no batch statistics.")
             return variables["params"]
 
-        variables, streams = (
-            {"params": self.param("own", start)},
-            {} if key is None else {"dropout": key},
-        )
+        variables = {"params": self.param("own", start)}
+        streams = {} if key is None else {"dropout": key}
         raw = module.apply(variables, images, rngs=streams, **mode(key is not None))
         if raw.shape != (len(images), self.outputs):
             raise HpeError(f"A plugin's network must give [faces, outputs], not {raw.shape}.")

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 from etils.epy import lazy_imports
 
-from hpe_jax.files import atomic, read_json
+from hpe_jax.files import read_json, write_file
 from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.reports import bench_tables, tables
 
@@ -54,5 +54,4 @@ def write_bench_report(path: Path, record: dict[str, Any]) -> None:
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    with atomic(path) as draft:
-        draft.write_text(_TEMPLATES.get_template(template).render(**values), encoding="utf-8")
+    write_file(path, _TEMPLATES.get_template(template).render(**values))

@@ -1,13 +1,12 @@
 """A sweep's report.html, and its tables as CSV and LaTeX, all from sweep.json and its trials."""
 
-import csv
 import os
 from pathlib import Path
 from urllib.parse import quote
 
 from etils.epy import lazy_imports
 
-from hpe_jax.files import as_text, atomic, read_json
+from hpe_jax.files import read_json, write_csv, write_file
 from hpe_jax.reports import sweep_tables
 from hpe_jax.reports.page import write_page
 
@@ -22,13 +21,8 @@ def write_sweep_report(folder: Path, trials: Path) -> None:
         "trials": sweep_tables.trials_table(record),
     }
     for name, table in tables.items():
-        with (
-            atomic(folder / f"{name}.csv") as draft,
-            draft.open("w", encoding="utf-8", newline="") as file,
-        ):
-            csv.writer(file).writerows(map(as_text, row) for row in table)
-    with atomic(folder / "ranking.tex") as draft:
-        draft.write_text(sweep_tables.as_latex(tables["ranking"]), encoding="utf-8")
+        write_csv(folder / f"{name}.csv", table)
+    write_file(folder / "ranking.tex", sweep_tables.as_latex(tables["ranking"]))
     best = [row for row in record["groups"][0]["trials"] if row["status"] == "finished"][:1]
     confusion = (read_json(trials / row["folder"] / "metrics.json")["confusion"] for row in best)
     write_page(

@@ -1,6 +1,7 @@
 """Checkpoints of one network's training: its state, and its curves so far."""
 
 import hashlib
+import json
 import logging
 import shutil
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 from flax import serialization
 
 from hpe_jax.errors import HpeError, NewerFormatError
-from hpe_jax.files import atomic, read_versioned_json, write_json
+from hpe_jax.files import atomic, read_versioned_json
 from hpe_jax.training.step import State
 
 FORMAT = 1
@@ -21,6 +22,10 @@ def _newest_first(folder: Path) -> list[Path]:
     return sorted(folder.glob("step_*"), reverse=True)
 
 
+def _checksum(state: bytes, curves: dict[str, Any]) -> str:
+    return hashlib.sha256(state + json.dumps(curves).encode()).hexdigest()
+
+
 def save_checkpoint(folder: Path, state: State, curves: dict[str, Any]) -> None:
     path = folder / f"step_{int(state.step):09d}"
     if path.exists():
@@ -29,8 +34,8 @@ def save_checkpoint(folder: Path, state: State, curves: dict[str, Any]) -> None:
     with atomic(path) as draft:
         draft.mkdir()
         (draft / _STATE).write_bytes(content)
-        sha256 = hashlib.sha256(content).hexdigest()
-        write_json(draft / _PROGRESS, {"format": FORMAT, "sha256": sha256, "curves": curves})
+        progress = {"format": FORMAT, "sha256": _checksum(content, curves), "curves": curves}
+        (draft / _PROGRESS).write_text(json.dumps(progress), encoding="utf-8")
     for old in _newest_first(folder)[_KEPT:]:
         shutil.rmtree(old)
 
@@ -41,7 +46,7 @@ def restore_checkpoint(folder: Path, like: State) -> tuple[State, dict[str, Any]
         try:
             progress = read_versioned_json(path / _PROGRESS, FORMAT)
             content = (path / _STATE).read_bytes()
-            if hashlib.sha256(content).hexdigest() == progress["sha256"]:
+            if _checksum(content, progress["curves"]) == progress["sha256"]:
                 return serialization.from_bytes(like, content), progress["curves"]
         except NewerFormatError:
             raise

@@ -1,7 +1,7 @@
 """The loop that trains networks: dispatches, curves, checkpoints and stopping."""
 
 import dataclasses
-import threading
+import itertools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,11 +16,12 @@ from hpe_jax.models import hosts
 from hpe_jax.models.lanes import put
 from hpe_jax.models.spec import Params
 from hpe_jax.training.augment import Block
+from hpe_jax.training.batching import MOST_STEPS_A_DISPATCH, RowsOf, batch_rows, padded, stretches
+from hpe_jax.training.blocks import Stream
 from hpe_jax.training.board import Board
 from hpe_jax.training.checkpoints import restore_checkpoint, save_checkpoint
-from hpe_jax.training.step import Plan, State, Task, initial_state, train_steps
+from hpe_jax.training.step import Plan, State, Task, initial_params, state_of, train_steps
 
-MOST_STEPS_A_DISPATCH = 256
 _DISPATCH_SECONDS = 1.0  # long enough to hide the host's work, short enough to answer Ctrl-C
 _CHECKPOINT_SECONDS = 30.0
 _LOSS_POINTS, _SCORE_POINTS = 100, 10
@@ -37,7 +38,7 @@ class Job:
     name: str
     task: Task
     plan: Plan
-    rows: np.ndarray  # the training faces' rows in the block
+    rows: np.ndarray  # the training faces' rows in the data
     checkpoints: Path
     score: Callable[[Params], dict[str, Any]]  # for the curves alone; it decides nothing
     start: Params = None  # weights to fine-tune
@@ -58,14 +59,6 @@ class Report(NamedTuple):
     step_seconds: float | None  # None where the time includes compiling
 
 
-def batch_rows(rows: np.ndarray, seed: int, batch_size: int, step: int, count: int) -> np.ndarray:
-    """`count` batches from `step` on, out of an endless series of shuffled passes over `rows`."""
-    start, length = step * batch_size, count * batch_size
-    passes = range(start // len(rows), (start + length - 1) // len(rows) + 1)
-    stream = np.concatenate([np.random.default_rng([seed, n]).permutation(rows) for n in passes])
-    return stream[start % len(rows) :][:length].reshape(count, batch_size)
-
-
 def steps_a_dispatch(step_seconds: float, dispatch_seconds: float) -> int:
     return int(np.clip(dispatch_seconds / step_seconds, 2, MOST_STEPS_A_DISPATCH))
 
@@ -80,9 +73,7 @@ class _Run:
 
     def __init__(self, job: Job, device: jax.Device) -> None:
         with jax.default_device(device):
-            state = initial_state(job.task, job.plan.seed)
-        if job.start is not None:
-            state = state._replace(params=job.start)
+            state = state_of(job.task, job.start or initial_params(job.task, job.plan.seed))
         curves: dict[str, Any] = {"loss": [], "scores": [], "recent_losses": []}
         restored = restore_checkpoint(job.checkpoints, state) if hosts.leads() else None
         state, self.curves = restored or (state, curves)
@@ -91,12 +82,6 @@ class _Run:
         # A copy, since a step overwrites its state.
         self.state: State = put(jax.tree.map(np.array, state), device, job.task.backend.lanes)
         self.board = Board(job.board, self.curves) if job.board and hosts.leads() else None
-
-    def rows(self, count: int) -> np.ndarray:
-        size = self.job.task.recipe.batch_size
-        rows = np.zeros((MOST_STEPS_A_DISPATCH, size), np.int32)
-        rows[:count] = batch_rows(self.job.rows, self.job.plan.seed, size, self.step, count)
-        return rows
 
     def advance(self, state: State, losses: np.ndarray) -> None:
         self.state, job, curves = state, self.job, self.curves
@@ -124,12 +109,17 @@ class _Run:
             save_checkpoint(self.job.checkpoints, state, self.curves)
 
 
+def _rows_of(team: list[Job]) -> RowsOf:
+    size = team[0].task.recipe.batch_size
+    return lambda *steps: np.stack([batch_rows(j.rows, j.plan.seed, size, *steps) for j in team])
+
+
 def fit(
     team: list[Job],
-    block: Block,
+    data: Block | Stream,
     device: jax.Device,
     watch: Callable[[Job, Report], None],
-    stop: threading.Event,
+    told_to_stop: Callable[[], bool],
 ) -> list[Fitted]:
     """Trains jobs of one task and length in step."""
     task, steps, runs = team[0].task, team[0].plan.steps, [_Run(job, device) for job in team]
@@ -137,13 +127,17 @@ def fit(
     stride, saved_at, paces = 1, time.monotonic(), []
     for run in runs:
         watch(run.job, Report(run.step, None, None))
+    coming, stretch = stretches(data, _rows_of(team), min(run.step for run in runs), steps), None
 
     while (step := min(run.step for run in runs)) < steps:
-        behind = [run for run in runs if run.step == step]  # all, unless a kill split the team
-        count = min(stride, int(pauses[pauses > step][0]) - step)
+        if stretch is None or step == stretch.end:
+            stretch = next(coming)
+        due_now = [run.step == step for run in runs]  # all, unless a kill split the team
+        behind = list(itertools.compress(runs, due_now))
+        count = min(stride, int(pauses[pauses > step][0]) - step, stretch.end - step)
         plans, states = [run.job.plan for run in behind], [run.state for run in behind]
-        rows, started = np.stack([run.rows(count) for run in behind]), time.monotonic()
-        states, all_losses = train_steps(task, plans, states, block, rows, count)
+        rows, started = padded(stretch.rows(step, count)[due_now]), time.monotonic()
+        states, all_losses = train_steps(task, plans, states, stretch.block, rows, count)
         losses = np.asarray(all_losses)[:, :count]
         step_seconds = (time.monotonic() - started) / count
         paces.append(step_seconds / len(behind))
@@ -151,7 +145,7 @@ def fit(
             run.advance(state, own)
             watch(run.job, Report(run.step, float(own.mean()), step_seconds if paces[1:] else None))
         due = step + count == steps or time.monotonic() - saved_at > _CHECKPOINT_SECONDS
-        choices = steps_a_dispatch(step_seconds, _DISPATCH_SECONDS), due, stop.is_set()
+        choices = steps_a_dispatch(step_seconds, _DISPATCH_SECONDS), due, told_to_stop()
         stride, due, stopping = hosts.from_leader(np.array(choices)).tolist()  # clocks differ
         if due or stopping:
             for run in runs:
@@ -164,12 +158,13 @@ def fit(
     return [Fitted(hosts.gather(run.state.params), next(curves), pace) for run in runs]
 
 
-def time_a_step(job: Job, block: Block, device: jax.Device) -> float:
+def time_a_step(job: Job, data: Block | Stream, device: jax.Device) -> float:
     """Seconds, once compiled. Nothing is kept."""
-    run = _Run(dataclasses.replace(job, board=None), device)
-    for count in (1, 8):
-        rows, started = run.rows(count)[None], time.monotonic()
-        (run.state,), losses = train_steps(job.task, [job.plan], [run.state], block, rows, count)
+    state = _Run(dataclasses.replace(job, board=None), device).state
+    block, end, rows_of = next(stretches(data, _rows_of([job]), 0, 8))
+    for count in (1, min(end, 8)):
+        rows, started = padded(rows_of(0, count)), time.monotonic()
+        (state,), losses = train_steps(job.task, [job.plan], [state], block, rows, count)
         losses.block_until_ready()
     return (time.monotonic() - started) / count
 

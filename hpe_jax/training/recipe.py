@@ -7,7 +7,7 @@ from typing import Any
 
 from hpe_jax.errors import HpeError, require_choice, require_within
 from hpe_jax.geometry.angles import ANGLES
-from hpe_jax.models.architectures import ARCHITECTURES, PRECISIONS
+from hpe_jax.models.architectures import ARCHITECTURES, BOUNDS, CHOICES, PRECISIONS
 from hpe_jax.training.optimizers import OPTIMIZERS
 
 _ROTATION_ONLY = ("turn", "tilt", "faceless", "consistency")
@@ -32,23 +32,23 @@ class Recipe:
     predicts: str = _setting(
         "angles",
         "Degrees, three classes an angle, both, or a rotation with a box and an uncertainty.",
-        choices=("angles", "classes", "both", "rotation"),
+        choices=CHOICES["predicts"],
     )
     activation: str = _setting(
-        "linear", "Applied to the last layer.", choices=("linear", "sigmoid", "tanh")
+        "linear", "Applied to the last layer.", choices=CHOICES["activation"]
     )
     ranges: tuple[float, ...] = _setting(
         (100.0, 100.0, 100.0),
         "Degrees of yaw, pitch and roll at an output of 1, or in the last bin.",
-        within=(1, 180),
+        within=BOUNDS["ranges"],
     )
     bins: int = _setting(
         41,
         "Give each angle as the median of this many bins; with 0, as one output.",
-        within=(0, 1000),
+        within=BOUNDS["bins"],
     )
     class_edges: tuple[float, ...] = _setting(
-        (-15.0, 15.0), "The centre class's lowest and highest angle.", within=(-180, 180)
+        (-15.0, 15.0), "The centre class's lowest and highest angle.", within=BOUNDS["class_edges"]
     )
     mirror_average: bool = _setting(True, "Predict the mean of a face and its mirror image.")
 
@@ -56,11 +56,13 @@ class Recipe:
     framing: str = _setting(
         "standard",
         "Crop about the face's standard box, the data set's own box, or the image's centre.",
-        choices=("standard", "box", "centre"),
+        choices=CHOICES["framing"],
     )
-    margin: float = _setting(1.6, "The crop's side, in sides of the box.", within=(0.5, 2))
-    colour: str = _setting("grey", "The input's channels.", choices=("grey", "bgr"))
-    pixel_scale: float = _setting(1 / 128, "Multiplies pixels less 127.", within=(1e-4, 1))
+    margin: float = _setting(1.6, "The crop's side, in sides of the box.", within=BOUNDS["margin"])
+    colour: str = _setting("grey", "The input's channels.", choices=CHOICES["colour"])
+    pixel_scale: float = _setting(
+        1 / 128, "Multiplies pixels less 127.", within=BOUNDS["pixel_scale"]
+    )
 
     # The paper's filter
     min_box: float = _setting(

@@ -110,18 +110,19 @@ _ON_DATASET: dict[tuple[str, str], dict[str, Any]] = {
 }
 
 
-def make_recipe(name: str | None = None, dataset: str = "", **changes: Any) -> Recipe:
-    """The named recipe, or else the one that `model` brings, with some fields changed."""
+def make_recipe(
+    name: str | None = None, dataset: str = "", start: Any = None, **changes: Any
+) -> Recipe:
+    """The named recipe, or else the one that `model` brings, with some fields changed.
+
+    `start` is the ModelSpec of weights to fine-tune.
+    """
+    if start is not None:
+        name, changes = _for_weights(dataclasses.asdict(start), name, changes)
     if name is None:
-        model = changes.get("model", "compact")
-        paper = "paper_aflw" if dataset == "aflw" else "paper"
-        name = (
-            model
-            if model in RECIPES
-            else paper
-            if isinstance(ARCHITECTURES.get(model), Pooled)
-            else "compact"
-        )
+        model, paper = changes.get("model", "compact"), "paper" + "_aflw" * (dataset == "aflw")
+        usual = paper if isinstance(ARCHITECTURES.get(model), Pooled) else "compact"
+        name = str(model) if model in RECIPES else usual
     require_choice("recipe", name, RECIPES)
     if changes.get("optimizer") not in (None, RECIPES[name].optimizer):
         changes = {"learning_rate": None} | changes  # a recipe's rate is for its own optimiser
@@ -130,10 +131,10 @@ def make_recipe(name: str | None = None, dataset: str = "", **changes: Any) -> R
     return dataclasses.replace(RECIPES[name], **_ON_DATASET.get((name, dataset), {}) | changes)
 
 
-def recipe_for_weights(
-    spec: dict[str, Any], name: str | None = None, dataset: str = "", **changes: Any
-) -> Recipe:
-    """For fine-tuning a saved model, whose spec decides the network, its input and its outputs."""
+def _for_weights(
+    spec: dict[str, Any], name: str | None, changes: dict[str, Any]
+) -> tuple[str | None, dict[str, Any]]:
+    """A saved model's spec decides the network, its input and its outputs."""
     fixed = {key: value for key, value in (spec | spec["crop"]).items() if hasattr(Recipe, key)}
     fixed["model"], free = spec["network"], ("angles", "mirror_average")
     for key in sorted(changes.keys() & fixed.keys() - set(free)):
@@ -143,4 +144,4 @@ def recipe_for_weights(
         name, fixed["angles"] = name or "fine_tune", ()
     elif name is None and spec["activation"] == "tanh" and spec["predicts"] == "angles":
         name = "paper_aflw"
-    return make_recipe(name, dataset, **fixed | changes)
+    return name, fixed | changes

@@ -77,12 +77,20 @@ def _key(seed: Any, stream: int) -> jax.Array:
     return jax.random.fold_in(jax.random.key(seed), stream)
 
 
+@partial(jax.jit, static_argnums=(0, 1))
+def _initial_params(network: Network, channels: int, seed: int) -> Params:
+    return network.init(_key(seed, _INIT), jnp.zeros((1, SIDE, SIDE, channels)))["params"]
+
+
 @partial(jax.jit, static_argnames="task")
-def initial_state(task: Task, seed: int) -> State:
-    image = jnp.zeros((1, SIDE, SIDE, task.spec.crop.channels))
-    plain = task.network.clone(backend=choose_backend("gpu"))  # the quickest layers to trace
-    params = plain.init(_key(seed, _INIT), image)["params"]
+def state_of(task: Task, params: Params) -> State:
     return State(params, task.optimizer(0.0).init(params), jnp.zeros((), jnp.int32))
+
+
+def initial_params(task: Task, seed: int) -> Params:
+    """Compiled once for a network, whatever its optimiser and its data."""
+    plain = task.network.clone(backend=choose_backend("gpu"), dropout=0.0)  # the quickest to trace
+    return _initial_params(plain, task.spec.crop.channels, seed)
 
 
 def rate_at(schedule: str, plan: Plan, step: jax.Array) -> jax.Array:
