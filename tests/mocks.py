@@ -65,7 +65,7 @@ def write_aflw2000(folder, faces):
         pose = [[*np.radians(face.label.angles)[[1, 0, 2]], 64, 64, 0, 1e-3]]
         fitted = np.linspace((32, 32, 0), (96, 96, 0), 68).T
         arrays = {"Pose_Para": pose, "pt2d": landmarks(face).T, "pt3d_68": fitted}
-        scipy.io.savemat(folder / f"image{n:05d}.mat", arrays)
+        scipy.io.savemat(folder / f"image{n:05d}.mat", arrays, do_compression=True)
     return folder
 
 

@@ -18,6 +18,7 @@ from hpe_jax import HeadPoseEstimator
 from hpe_jax.cli import train
 from hpe_jax.cli.parsing import parse_flags
 from hpe_jax.datasets import aflw, afw, fitted, labels_csv, prima, synthetic
+from hpe_jax.datasets.photos import File
 from hpe_jax.errors import HpeError
 from hpe_jax.geometry.boxes import cut_patch, to_patch
 from hpe_jax.models.saved import BUNDLE
@@ -98,6 +99,7 @@ def samples(tmp_path_factory, mock_prima):
 
 
 KINDS = "csv png jpeg box flags aflw afw mat model photos zip tar gztar"
+FOUND = {"aflw": [255], "afw": [122], "tar": [119]}  # seeds that once gave a traceback
 
 
 @pytest.mark.parametrize("kind", KINDS.split())
@@ -107,7 +109,7 @@ def test_a_spoilt_file_gives_a_result_or_a_message(samples, kind, request):
     read()
     with contextlib.ExitStack() as stack:
         stack.callback(path.write_bytes, clean)
-        for seed in range(request.config.option.fuzz):
+        for seed in (*FOUND.get(kind, ()), *range(request.config.option.fuzz)):
             path.write_bytes(spoil(clean, Random(seed)))
             try:
                 read()
@@ -117,3 +119,18 @@ def test_a_spoilt_file_gives_a_result_or_a_message(samples, kind, request):
                 error.add_note(f"The seed is {seed}.")
                 raise
     assert refused
+
+
+def test_no_byte_of_a_mat_file_changes_a_label_unnoticed(samples):
+    path, _ = samples["mat"]
+    clean = path.read_bytes()
+
+    def labels(content):
+        arrays = fitted._arrays(File("", path, content), "Pose_Para", "pt2d", "pt3d_68")
+        return [array.tobytes() for array in arrays]
+
+    for place in range(len(clean)):
+        with contextlib.suppress(HpeError):
+            assert labels(clean[:place] + bytes([clean[place] ^ 4]) + clean[place + 1 :]) == labels(
+                clean
+            )

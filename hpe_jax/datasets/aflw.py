@@ -23,6 +23,7 @@ _FACES = """
     JOIN FaceImages USING (file_id, db_id) JOIN FacePose USING (face_id)
     JOIN FaceRect USING (face_id) ORDER BY FaceRect.annot_type_id = 1
 """
+_POINTS = "SELECT face_id, feature_id, x, y FROM FeatureCoords"
 
 
 def open_source(source: Path | None) -> Source:
@@ -50,20 +51,21 @@ def _labels(files: dict[str, File]) -> list[Label]:
     try:
         with contextlib.closing(sqlite3.connect(":memory:")) as database:
             database.deserialize(files[_DATABASE].content or b"empty")
-            faces = {row[0]: row[1:] for row in database.execute(_FACES)}
-            marks = database.execute(
-                "SELECT face_id, feature_id, x, y FROM FeatureCoords"
-            ).fetchall()
-    except sqlite3.Error as error:
+            return _read(database)
+    except (sqlite3.Error, TypeError, ValueError, IndexError, AttributeError) as error:
         raise HpeError(f"{files[_DATABASE].path} is damaged or is not AFLW's ({error}).") from error
+
+
+def _read(database: sqlite3.Connection) -> list[Label]:
+    faces = {row[0]: row[1:] for row in database.execute(_FACES)}
     points: dict[int, np.ndarray] = collections.defaultdict(lambda: np.full((LANDMARKS, 2), np.nan))
-    for face, feature, x, y in marks:
+    for face, feature, x, y in database.execute(_POINTS):
         points[face][feature - 1] = x, y
     return [
         Label(
             f"face{face:05d}",
             photo.lower(),
-            (x, y, width, height),
+            (float(x), float(y), float(width), float(height)),
             (_degrees(yaw), _degrees(pitch), -_degrees(roll)),
             photo,
             landmarks=points[face],

@@ -36,7 +36,7 @@ def _labels(files: dict[str, File]) -> list[Label]:
                     yaw, pitch, roll = angles.ravel()
                     face, ours = f"{Path(photo).stem}_{number}", (0 - yaw, pitch, 0 - roll)
                     labels.append(Label(face, photo, box, ours, photo, landmarks=points.T - 1))
-    except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
+    except Exception as error:  # h5py raises many kinds for damaged files
         raise HpeError(
             f"{files[_LABELS].path} is damaged or is not AFW's. Restore it from the original."
         ) from error

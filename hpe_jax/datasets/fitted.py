@@ -2,6 +2,8 @@
 
 import io
 import re
+import struct
+import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -21,20 +23,40 @@ _AFLW2000_NAME = re.compile(r"image\d{5}", re.IGNORECASE)
 _300W_NAME = re.compile(r"(AFW|HELEN|IBUG|LFPW)(?:_Flip)?(_\D*\d+).*_\d+", re.IGNORECASE)
 _LARGEST_ANGLE = 99  # the standard AFLW2000 test leaves out faces with a larger one
 _IMAGE_SIDE = 450
+_HEADER, _COMPRESSED = 128, 15  # of MATLAB 5 files: a length, and a kind of element
+_SHAPES = {"Pose_Para": (1, 7), "pt2d": (2,), "pt3d_68": (3, 68)}
 # Where the rough face lies in the authors' 3D model. On AFLW2000's validation faces the box that
 # this gives is off by 2.5% in place and 5% in size.
 _SKETCH_SCALE, _SKETCH_OFFSET = 1.39e5, (0, -0.115, 0.49)
 
 
+def _verify(content: bytes) -> None:
+    """SciPy parses a compressed array before it reaches the checksum, and junk can crash it."""
+    start = _HEADER
+    while start < len(content):
+        kind, size = struct.unpack_from("<II", content, start)
+        if kind == _COMPRESSED:
+            (stream := zlib.decompressobj()).decompress(content[start + 8 :][:size], 2**24)
+            if not stream.eof:
+                raise ValueError("an array is cut off, or is too large for a face's")
+        start += 8 + size
+
+
 def _arrays(file: File, *names: str) -> list[np.ndarray]:
     try:
-        arrays = scipy.io.loadmat(io.BytesIO(file.content), variable_names=names)
-        return [arrays[name].astype(float) for name in names]  # their types vary between files
+        _verify(file.content)
+        found = scipy.io.loadmat(io.BytesIO(file.content), variable_names=names)
+        arrays = [found[name].astype(float) for name in names]  # their types vary between files
+        if not all(
+            a.shape[: len(s := _SHAPES[n])] == s for n, a in zip(names, arrays, strict=True)
+        ):
+            raise ValueError("an array has the wrong shape")
     except Exception as error:  # SciPy raises many kinds for damaged files
         raise HpeError(
             f"{file.path} is damaged, or lacks {' or '.join(names)}. Restore it from the original "
             "data set."
         ) from error
+    return arrays
 
 
 def _angles(pose: np.ndarray) -> tuple[float, float, float]:

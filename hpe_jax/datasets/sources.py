@@ -80,6 +80,6 @@ def read_files(
         for name, read in (_in_folder if source.is_dir() else _in_archive)(source):
             if wanted(path := PurePosixPath(name)):
                 yield path, read()
-    except (*_DAMAGE, OSError, EOFError, RuntimeError, ValueError) as error:
+    except (*_DAMAGE, OSError, EOFError, RuntimeError, ValueError, OverflowError) as error:
         remedy = "" if source.is_dir() else " Download it again."
         raise HpeError(f"{source} cannot be read ({error}).{remedy}") from error
