@@ -1,4 +1,6 @@
 import io
+import os
+from unittest.mock import patch
 
 import numpy as np
 import PIL.Image
@@ -115,10 +117,16 @@ def test_the_unit_can_be_given(table):
     assert read_labels(path, "degrees")[0].angles[0] == 0.5
 
 
-def test_a_changed_image_is_prepared_again(table):
+def test_images_are_read_again_only_once_they_change(table, monkeypatch):
+    monkeypatch.setattr("hpe_jax.datasets.stamps._SETTLED_SECONDS", 0)
     path = table(CLEAN)
-    before = load_faces("csv", path)
-    PIL.Image.fromarray(255 - PICTURE).save(path.parent / "in/a.png")
+    PIL.Image.fromarray(PICTURE).save(image := path.parent / "in/a.png", "BMP")
+    before, stamp = load_faces("csv", path), image.stat()
+    with patch("hpe_jax.datasets.labels_csv.read_file", side_effect=AssertionError):
+        assert load_faces("csv", path).digest == before.digest
+    while image.stat().st_ctime_ns == stamp.st_ctime_ns:  # with its old size and time, as `cp -p`
+        PIL.Image.fromarray(255 - PICTURE).save(image, "BMP")
+        os.utime(image, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))
     assert (load_faces("csv", path).patch[1] == 255 - before.patch[1]).mean() > 0.9
 
 

@@ -71,7 +71,8 @@ def parse_flags(
     command: str, values: flags.FlagValues, arguments: list[str], operands: bool = False
 ) -> list[str]:
     """Gives the arguments that are not flags, where the command takes such operands."""
-    advice, expanded = f"See hpe-jax {command} --help.", list(expand_flag_files(arguments, values))
+    advice = f"See hpe-jax {command} --help."
+    expanded = list(expand_flag_files(arguments, set(values)))
     line = [command, *(argument for argument, _ in expanded)]
 
     def parse(into: flags.FlagValues, line: list[str], place: str = "", **how: bool) -> list[str]:

@@ -4,6 +4,7 @@ import collections
 import hashlib
 import itertools
 import math
+import os
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 from hpe_jax.datasets.faces import Face, Label, Source
 from hpe_jax.datasets.locating import Locator
 from hpe_jax.datasets.photos import File, digest_files, join, require_source
+from hpe_jax.datasets.stamps import remembered
 from hpe_jax.datasets.tables import Table
 from hpe_jax.errors import HpeError
 from hpe_jax.files import read_file
@@ -31,7 +33,10 @@ def open_source(source: Path | None, angle_unit: str | None = None) -> Source:
             raise HpeError(f"{path} holds {len(tables)} CSV files. Give the one that lists faces.")
         (path,) = tables
     labels = read_labels(path, angle_unit)
-    digest = hashlib.sha256(digest_files(_photos(path, labels)).encode())
+    folder = f"{path.parent}"
+    files = (os.path.join(folder, label.photo) for label in labels)  # noqa: PTH118
+    photos = remembered(f"csv {path.parent!r}", files, lambda: digest_files(_photos(path, labels)))
+    digest = hashlib.sha256(photos.encode())
     for label in labels:
         text = f"{label.name!r} {label.group!r} {label.box} {label.angles}"
         digest.update(text.encode() + label.landmarks.tobytes())

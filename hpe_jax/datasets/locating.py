@@ -44,8 +44,8 @@ class Locator:
     def _list(self, folder: str) -> dict[str, list[str]]:
         names: dict[str, list[str]] = {}
         try:
-            for entry in (self._folder / folder).iterdir():
-                names.setdefault(_folded(entry.name), []).append(entry.name)
+            for name in os.listdir(self._folder / folder):  # noqa: PTH208
+                names.setdefault(_folded(name), []).append(name)
         except (OSError, ValueError):
             return {}
         return names

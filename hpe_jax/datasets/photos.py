@@ -8,7 +8,8 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from hpe_jax.datasets.faces import Face, Label, Source
-from hpe_jax.datasets.sources import read_files
+from hpe_jax.datasets.sources import files_on_disk, read_files
+from hpe_jax.datasets.stamps import remembered
 from hpe_jax.errors import HpeError
 from hpe_jax.images import decode_image
 
@@ -101,8 +102,11 @@ def open_photos(
         faces = join(labels, photos, sources[0], upright=False, **decoding)
         return [label.name for label in labels], faces
 
-    every_file = keyed_files(sources, lambda path: photo_key(path) or label_key(path))
-    return Source(digest_files(every_file), read)
+    def key_of(path: PurePosixPath) -> str | None:
+        return photo_key(path) or label_key(path)
+
+    files = (f for s in sources for f in files_on_disk(s, lambda path: bool(key_of(path))))
+    return Source(remembered(name, files, lambda: digest_files(keyed_files(sources, key_of))), read)
 
 
 def require_source(name: str, source: Path | None) -> Path:

@@ -70,6 +70,14 @@ def _in_archive(source: Path) -> Iterator[_Entry]:
         raise HpeError(f"{source} is neither a folder nor a whole zip or tar archive.")
 
 
+def files_on_disk(source: Path, wanted: Callable[[PurePosixPath], bool]) -> Iterator[str]:
+    """Those that `read_files` opens: an archive, or a folder's wanted ones."""
+    if not source.is_dir():
+        yield str(source)
+        return
+    yield from (f"{source}/{n}" for n, _ in _in_folder(source) if wanted(PurePosixPath(n)))
+
+
 def read_files(
     source: Path, wanted: Callable[[PurePosixPath], bool]
 ) -> Iterator[tuple[PurePosixPath, bytes]]:
