@@ -13,9 +13,9 @@ import PIL.Image
 import pytest
 
 from hpe_jax import HeadPoseEstimator, cli, plugins
+from hpe_jax.compiling import keep_compilations
 from hpe_jax.datasets import synthetic
 from hpe_jax.models.architectures import ARCHITECTURES, kernel_shapes
-from hpe_jax.models.backend import keep_compilations
 from hpe_jax.models.saved import save_model
 from hpe_jax.models.spec import Model
 from hpe_jax.training.optimizers import OPTIMIZERS

@@ -141,3 +141,21 @@ def test_two_commands_share_a_cache_and_mend_it(lines, unbroken, tmp_path, monke
     os.truncate(next(tmp_path.glob("cache/datasets/*/patch.npy")), 10**6)
     assert cli.run([*lines["prepare"], f"--out={tmp_path}/c"]) == 0
     assert [results(tmp_path / name) for name in "abc"] == [unbroken["prepare"]] * 3
+
+
+def test_a_cut_off_compilation_is_replaced(tmp_path, monkeypatch):
+    monkeypatch.setenv("HPE_JAX_CACHE", str(tmp_path))
+    program = """
+import jax, os, sys
+from hpe_jax import cache, compiling
+compiling.keep_compilations()
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+double = jax.jit(lambda x: 2 * x)
+double(1)
+(entry,) = cache.cache_folder().glob("compiled/*")
+os.truncate(entry, 50)
+jax.clear_caches()
+sys.exit(bool(double(1) != 2 or entry.stat().st_size == 50))
+"""
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (0, "")

@@ -111,9 +111,9 @@ def placement(values: flags.FlagValues) -> Placement:
 
 
 def keep_compilations() -> None:
-    from hpe_jax.models import backend  # only now, when the flags are good, is JAX imported
+    from hpe_jax import compiling  # only now, when the flags are good, is JAX imported
 
-    backend.keep_compilations()
+    compiling.keep_compilations()
 
 
 def format_table(table: tables.Table) -> str:

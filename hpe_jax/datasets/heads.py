@@ -4,12 +4,14 @@ The head's frame has x to the image's right, y up and z along the nose. The skul
 tall, and the camera is orthographic. The neck and shoulders turn only a little with the head.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hpe_jax.compiling import OPTIONS
 from hpe_jax.geometry.boxes import PATCH_SIDE
 from hpe_jax.geometry.rotations import Array, to_matrix
 
@@ -185,7 +187,7 @@ def _render_one(head: Head, scene: Scene) -> jax.Array:
     return jnp.stack(jax.lax.optimization_barrier(channels), axis=-1)
 
 
-@jax.jit
+@partial(jax.jit, compiler_options=OPTIONS)
 def render(head: Head, scenes: Scene) -> jax.Array:
     """RGB uint8 patches [scenes, 128, 128, 3], with the face's box in their middle."""
     return jax.lax.map(lambda scene: _render_one(head, scene), scenes)

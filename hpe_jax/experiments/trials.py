@@ -13,6 +13,7 @@ import filelock
 import jax
 
 from hpe_jax import plugins
+from hpe_jax.compiling import keep_compilations
 from hpe_jax.errors import HpeError
 from hpe_jax.evaluation.metrics import pool, summarise
 from hpe_jax.experiments.configs import Data
@@ -21,7 +22,7 @@ from hpe_jax.experiments.run_folder import claim, require_same
 from hpe_jax.experiments.runs import Run, plan_run, score_run, write_run
 from hpe_jax.experiments.splits import Split, split_data
 from hpe_jax.files import write_json
-from hpe_jax.models.backend import find_device, keep_compilations
+from hpe_jax.models.backend import find_device
 from hpe_jax.models.saved import SavedModel
 from hpe_jax.training.loop import time_a_step
 from hpe_jax.training.recipe import Recipe

@@ -2,17 +2,13 @@
 
 import contextlib
 import math
-import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 
-from hpe_jax.cache import cache_folder
 from hpe_jax.errors import HpeError, OutOfMemoryError
 from hpe_jax.models.lanes import open_lanes
 
@@ -56,25 +52,6 @@ def memory_advice(remedy: str) -> Iterator[None]:
         if "out of memory" not in str(error).lower():
             raise
         raise OutOfMemoryError(f"The device is out of memory. {remedy}") from error
-
-
-def keep_compilations() -> None:
-    """Later runs skip compiling, in the cache folder unless the user has chosen a place."""
-    if jax.config.jax_compilation_cache_dir:
-        return
-    folder, show = cache_folder() / "compiled", warnings.showwarning
-    jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
-
-    def drop_damaged(message: Any, *where: Any) -> None:
-        """JAX writes entries in place. It notices one that is cut off, but never replaces it."""
-        if not (found := re.match(r"Error \w+ persistent .* entry for '(\w+)'", str(message))):
-            return show(message, *where)
-        for entry in folder.glob(f"{found[1]}-*"):
-            entry.unlink(missing_ok=True)
-        return None
-
-    warnings.showwarning = drop_damaged  # type: ignore[assignment]
 
 
 def find_device(name: str) -> jax.Device:

@@ -17,8 +17,6 @@ from hpe_jax.cores import usable_cores
 
 _AXIS = "lanes"
 _MOST_LANES = 8  # each repeats part of the optimiser's work; further cores help inside operations
-# XLA aborts when a lane is kept waiting for 40 s, as it is when the process is suspended.
-PATIENCE = {"xla_cpu_collective_call_terminate_timeout_seconds": 2**31 - 1}
 
 
 def open_lanes() -> None:

@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from hpe_jax.compiling import OPTIONS
 from hpe_jax.datasets.patches import Patches
 from hpe_jax.errors import DivergedError
 from hpe_jax.geometry.angles import ANGLES, columns
 from hpe_jax.geometry.boxes import PATCH_SIDE
 from hpe_jax.geometry.crop import convert_colour, normalise, sample
 from hpe_jax.models.backend import Backend, choose_backend
-from hpe_jax.models.lanes import PATIENCE, by_rows, in_lanes, lanes_for, placement
+from hpe_jax.models.lanes import by_rows, in_lanes, lanes_for, placement
 from hpe_jax.models.layers import layer_scope
 from hpe_jax.models.networks import build_network
 from hpe_jax.models.outputs import model_answers, read_answers
@@ -71,7 +72,7 @@ def face_by_face(model: Model) -> Callable[[np.ndarray, int], dict[str, np.ndarr
     )
 
 
-_jitted_step = jax.jit(eval_step, static_argnums=(0, 1, 2), compiler_options=PATIENCE)
+_jitted_step = jax.jit(eval_step, static_argnums=(0, 1, 2), compiler_options=OPTIONS)
 
 
 def compile_network(
@@ -85,7 +86,7 @@ def compile_network(
     patches = jax.ShapeDtypeStruct(shape, np.uint8, sharding=by_rows(device, lanes))
     fixed, params = (spec, spec.networks[name], backend), model.params[name]
     if few:  # as constants, kernels are transformed and packed once, and not in every call
-        step = jax.jit(partial(eval_step, *fixed, jax.device_get(params)))
+        step = jax.jit(partial(eval_step, *fixed, jax.device_get(params)), compiler_options=OPTIONS)
         return step.lower(patches).compile(), ()
     params = jax.device_put(params, placement(params, device, lanes))
     return _jitted_step.lower(*fixed, params, patches).compile(), (params,)

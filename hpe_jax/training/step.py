@@ -10,9 +10,10 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from hpe_jax.compiling import OPTIONS
 from hpe_jax.geometry.crop import SIDE, Crop
 from hpe_jax.models.backend import Backend, choose_backend
-from hpe_jax.models.lanes import PATIENCE, in_lanes, keep_placement
+from hpe_jax.models.lanes import in_lanes, keep_placement
 from hpe_jax.models.layers import Init, layer_scope
 from hpe_jax.models.networks import Network, build_network
 from hpe_jax.models.outputs import decode
@@ -131,7 +132,7 @@ def train_step(
         return State(optax.apply_updates(state.params, updates), moments, state.step + 1), loss
 
 
-@partial(jax.jit, static_argnames="task", donate_argnames="states", compiler_options=PATIENCE)
+@partial(jax.jit, static_argnames="task", donate_argnames="states", compiler_options=OPTIONS)
 def train_steps(
     task: Task, plans: list[Plan], states: list[State], block: Block, rows: jax.Array, count: int
 ) -> tuple[list[State], jax.Array]:
