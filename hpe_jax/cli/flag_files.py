@@ -11,10 +11,10 @@ _DEEPEST, _LARGEST = 10, 2**20
 # What a word processor makes of quotes, dashes and spaces.
 _PLAIN = str.maketrans("\u201c\u201d\u201e\u2212\xa0", '"""- ')
 _FLAG = re.compile(
-    r"""[-\u2013\u2014]{1,2} (?P<name>\w++)
-    (?: (?:\s*+=\s*+ | \s++(?!\#|--))
-        (?: (?P<quote>["']) (?P<quoted>.+?) (?P=quote) | (?P<bare>\S++ (?:\s++(?!\#|--)\S++)*+) )
-    )? (?: \s++(?:\#.*)? | $ )""",
+    r"""[-\u2013\u2014]{1,2} (?P<name>\w+)
+    (?: (?:\s*=\s*(?!\s|--) | \s+(?![\s\#]|--))
+        (?: (?P<quote>["']) (?P<quoted>.+?) (?P=quote) | (?P<bare>\S+ (?:\s+(?![\s\#]|--)\S+)*) )
+    )? (?: \s+(?:\#.*)? | $ )""",
     re.VERBOSE,
 )
 

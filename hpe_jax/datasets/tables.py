@@ -17,7 +17,7 @@ _LONGEST_LINE = 2**20
 _SEPARATORS = ",;\t|"
 _HEADER_LINES = 100  # a title and notes may come first
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
-_NUMBER = re.compile(r"[+-]?(\d++[.,]?\d*+|[.,]\d++)(e[+-]?\d++)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")  # or a number with three decimals
 
 

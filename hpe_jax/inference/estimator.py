@@ -78,9 +78,9 @@ class HeadPoseEstimator:
         return self._opened[0]
 
     @overload
-    def __call__(self, images: Picture, boxes: Any = None) -> Poses: ...
-    @overload
     def __call__(self, images: list[Any] | tuple[Any, ...], boxes: Any = None) -> list[Poses]: ...
+    @overload
+    def __call__(self, images: Picture, boxes: Any = None) -> Poses: ...
 
     def __call__(self, images: Any, boxes: Any = None) -> Poses | list[Poses]:
         """Of a path or an RGB uint8 array. A list of them, or a 4D array, gives a list.

@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import cv2
 import numpy as np
@@ -17,7 +17,7 @@ from hpe_jax.errors import HpeError, require_within
 from hpe_jax.files import read_file, user_path
 from hpe_jax.images import LARGEST_IMAGE, LARGEST_IMAGE_FILE, decode_image
 
-Picture = str | os.PathLike[str] | np.ndarray | PIL.Image.Image
+Picture: TypeAlias = str | os.PathLike[str] | np.ndarray | PIL.Image.Image
 PHOTO_SUFFIXES = (
     *(".avif", ".bmp", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".pgm", ".png"),
     *(".ppm", ".tif", ".tiff", ".webp"),
