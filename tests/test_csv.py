@@ -99,6 +99,8 @@ def test_a_file_as_people_save_it(table, change, encoding):
         ("image,yaw,roll" + "".join(f"\nin/a.png,{n},0.{n}" for n in range(20)), "values of roll"),
         ("image,yaw,pitch\nin/a.png,30,1\nimage,pitch,yaw", "line 3: a second header"),
         ("image,yaw\nC:/one/in/a.png,30\nC:/two/in/a.png,9", "line 3: there is no file C:/two"),
+        ("image,yaw\nin/a.png,30\nC:/two/in/a.png,9", "line 3: there is no file C:/two"),
+        ("image,yaw\n/unmounted/in/a.png,30", "line 2: there is no file /unmounted"),
         ("PK\3\4", "Save it as CSV"),
         ("image,yaw,x,y\nin/a.png,30,1,2", "line 2: a box needs all"),
         ("image,yaw,x,y,width,height\nin/a.png,30,.1,.2,.5,.5", "does not fit .* 64x48"),

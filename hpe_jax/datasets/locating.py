@@ -3,6 +3,7 @@
 import functools
 import os
 import posixpath
+import re
 import unicodedata
 from pathlib import Path, PureWindowsPath
 
@@ -20,23 +21,21 @@ class Locator:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._folder, self._root = folder, ""  # the folder's path on that other computer
+        self._folder = folder
+        self._root: str | None = None  # the folder's path on that other computer; empty if none
         self._listing, self._parent = functools.cache(self._list), functools.cache(self._find)
 
     def __call__(self, written: str) -> str | None:
         path = posixpath.normpath(written.replace("\\", "/"))
         if path.count("/") > _DEEPEST:
             return None
-        if (found := self._find(path)) or not PureWindowsPath(path).root:
-            return found
-        # The first such path fixes the root for all, so two files never become one.
-        roots = (
-            [self._root] if self._root else [path[: n + 1] for n, c in enumerate(path) if c == "/"]
-        )
+        # The first path fixes the root for all, so two files never become one.
+        roots = [self._root or ""]
+        if self._root is None and PureWindowsPath(path).drive:
+            roots += [path[: slash.end()] for slash in re.finditer("/", path)]
         for root in roots:
-            if _folded(path[: len(root)]) == _folded(root) and (
-                found := self._find(path[len(root) :])
-            ):
+            start, rest = path[: len(root)], path[len(root) :]
+            if _folded(start) == _folded(root) and (found := self._find(rest)):
                 self._root = root
                 return found
         return None

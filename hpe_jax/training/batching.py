@@ -33,9 +33,8 @@ def batch_rows(rows: np.ndarray, seed: int, batch_size: int, step: int, count: i
 
 def padded(rows: np.ndarray) -> np.ndarray:
     """To the one length that is compiled."""
-    return np.pad(
-        rows.astype(np.int32), ((0, 0), (0, MOST_STEPS_A_DISPATCH - rows.shape[1]), (0, 0))
-    )
+    spare = MOST_STEPS_A_DISPATCH - rows.shape[1]
+    return np.pad(rows.astype(np.int32), ((0, 0), (0, spare), (0, 0)))
 
 
 def stretches(data: Block | Stream, rows_of: RowsOf, first: int, end: int) -> Iterator[Stretch]:
