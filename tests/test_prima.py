@@ -102,6 +102,7 @@ def test_box_files_as_people_save_them(content):
         (".txt", lambda content: content[:-3], "four numbers"),
         (".txt", lambda content: content.replace(b"56", b"nan"), "four numbers"),
         (".txt", lambda content: content.replace(b"\n80", b"\n800"), "does not fit"),
+        (".txt", lambda content: content.replace(b"56", b"200"), "does not fit"),
         (".txt", lambda content: content.replace(b"56", b"0"), "does not fit"),
     ],
 )

@@ -71,10 +71,11 @@ def join(
         )
 
 
-def require_fit(what: str, face: Face, path: Path) -> None:
+def require_fit(what: str, face: Face, path: Path, largest: int = 3) -> None:
+    """`largest` is a box's longest side, in those of its photo."""
     (x, y, width, height), (rows, columns) = face.box, face.image.shape[:2]
     centred_inside = 0 <= x + width / 2 <= columns and 0 <= y + height / 2 <= rows
-    sized = 1 <= min(width, height) <= max(width, height) <= 3 * max(rows, columns)
+    sized = 1 <= min(width, height) <= max(width, height) <= largest * max(rows, columns)
     if not (centred_inside and sized):
         raise HpeError(
             f"{what} ({x:g}, {y:g}, {width:g} by {height:g}) does not fit {path}, which "

@@ -99,7 +99,7 @@ def _faces(entries: list[_Entry]) -> Iterator[Face]:
         subject, series, tilt, pan = _NAME.sub(r"\2 \3 \4 \5", file.key).split()
         label = Label(name, name, box, (float(pan), float(tilt), np.nan), subject, int(series))
         face = Face(label, decode_image(file.content, file.path), photo_hash(file.content))
-        require_fit(f"The box in {file.path.with_suffix('.txt')}", face, file.path)
+        require_fit(f"The box in {file.path.with_suffix('.txt')}", face, file.path, largest=1)
         yield face
 
 
