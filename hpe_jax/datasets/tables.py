@@ -32,7 +32,7 @@ class Table:
         tidy, rows = functools.cache(str.strip), []  # the cache keeps one copy of a repeated cell
         try:
             header = [name.strip().lower() for name in next(reader)]
-            named = _check_header(header, key, path)
+            named, key_place = _check_header(header, key, path), header.index(key)
             for record in reader:
                 cells, line = list(map(tidy, record)), start + reader.line_num
                 if not any(cells) or (cells[0].startswith("#") and not any(cells[1:])):
@@ -40,7 +40,7 @@ class Table:
                 if len(cells) < named or any(cells[len(header) :]):
                     cause = f"it has {len(cells)} cells, and the header has {named}."
                     raise HpeError(f"{path}, line {line}: {cause}")
-                if cells[header.index(key)].lower() != key:  # joined files repeat their header
+                if cells[key_place].lower() != key:  # joined files repeat their header
                     rows.append(cells)
                     self._lines.append(line)
                 elif [cell.lower() for cell in cells[:named]] != header[:named]:

@@ -16,7 +16,7 @@ from hpe_jax.models import hosts
 from hpe_jax.models.lanes import share
 from hpe_jax.training.augment import Block
 
-_MOST_ON_A_CPU = 2**28  # bytes. Streaming costs a CPU little, since its steps are slow
+_MOST_ON_A_CPU = 2**28  # bytes, which bounds the process's memory
 _FACES_A_BLOCK = 2048  # of a stream
 
 
