@@ -1,5 +1,6 @@
 """Lanes and teams change where the work is done, and no more than the rounding of its result."""
 
+import threading
 from functools import partial
 from types import SimpleNamespace
 
@@ -7,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 
-from hpe_jax.experiments.executor import make_teams
+from hpe_jax.experiments.executor import make_teams, run_jobs
 from hpe_jax.models.backend import find_device
 from hpe_jax.models.lanes import share
 from hpe_jax.training.augment import Block
@@ -68,6 +69,21 @@ def test_teams_are_of_one_task_and_length(tmp_path):
     jobs = [job(tmp_path, "A", seed=n, angle=a, steps=steps) for n, (a, steps) in enumerate(kinds)]
     seeds = [[member.plan.seed for member in team] for team in make_teams(jobs, 2)]
     assert seeds == [[0, 2], [1], [3], [4]]
+
+
+def test_a_stopped_sweep_starts_no_further_network(tmp_path, monkeypatch):
+    stop, started = threading.Event(), []
+
+    def stopped_fit(team, *_):
+        started.append(team[0].name)
+        stop.set()
+        return [None]
+
+    monkeypatch.setattr("hpe_jax.experiments.executor.fit", stopped_fit)
+    jobs = [job(tmp_path, "A", seed=seed) for seed in (0, 1)]
+    with pytest.raises(StoppedError):
+        run_jobs(jobs, None, None, Spread(1, 1, 1), lambda *_: None, stop)
+    assert started == ["seed 0"]
 
 
 def test_how_networks_share_a_device():

@@ -10,7 +10,7 @@ import jax
 from hpe_jax.experiments.progress import Progress
 from hpe_jax.training.augment import Block
 from hpe_jax.training.blocks import Stream
-from hpe_jax.training.loop import Fitted, Job, fit
+from hpe_jax.training.loop import Fitted, Job, StoppedError, fit
 from hpe_jax.training.spreading import Spread
 
 
@@ -45,11 +45,13 @@ def run_jobs(
     def stopping() -> bool:
         return own.is_set() or bool(stop and stop.is_set())
 
+    def train(team: list[Job]) -> list[Fitted]:
+        if stop and stop.is_set():  # or the next network would compile before it noticed
+            raise StoppedError
+        return fit(team, data, device, watch, stopping)
+
     try:
-        running = {
-            pool.submit(fit, team, data, device, watch, stopping): team
-            for team in make_teams(jobs, how.team_size)
-        }
+        running = {pool.submit(train, team): team for team in make_teams(jobs, how.team_size)}
         for future in as_completed(running):
             for job, outcome in zip(running.pop(future), future.result(), strict=True):
                 finished(job, outcome)
