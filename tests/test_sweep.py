@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import Future
 
 import numpy as np
 import psutil
@@ -12,6 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from hpe_jax import HeadPoseEstimator
 from hpe_jax.evaluation.ranking import rank, steps_to
+from hpe_jax.experiments import progress
 from hpe_jax.reports.sweep_tables import as_latex
 
 
@@ -59,6 +61,34 @@ def test_a_sweep_is_a_product_that_survives_failures_and_grows(command, quick, t
     assert [event.step for event in events.Scalars("test/mae/yaw")] == list(range(2, 21, 2))
     estimator, image = HeadPoseEstimator(trial / "model", "none"), np.zeros((50, 50), np.uint8)
     assert np.isfinite(estimator(image, [[0, 0, 9, 9]] * 3).yaw).all()
+
+
+def test_the_expected_time_counts_folds_and_checkpoints(command, quick, tmp_path, caplog):
+    caplog.set_level("INFO", "hpe_jax")
+    flags = "sweep", *quick, "--optimizer=lion", "--protocol=series", "--workers=3"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("hpe_jax.experiments.trials.step_seconds", lambda _: 30)
+        patch.setattr("hpe_jax.experiments.folds.save_model", None)  # which leaves the checkpoints
+        assert command(*flags, f"--out={tmp_path}")[0] == 1
+    assert "with 40 steps" in caplog.text and "about 10 min, 2 at a time" in caplog.text
+    shutil.rmtree(next(tmp_path.glob("trials/*/fold_02")))
+    assert command(*flags, f"--out={tmp_path}")[0] == 0 and "with 20 steps" in caplog.text
+
+
+def test_the_bar_follows_a_fold_before_it_ends(monkeypatch):
+    monkeypatch.setattr(progress, "_POLL_SECONDS", 0)
+    fold, answers, shown = Future(), [100, 70, 100, 20], []
+
+    def steps_left():
+        if len(answers) < 4:
+            shown.append(watcher._bar.n)
+        if len(answers) == 1:
+            fold.set_result(None)
+        return answers.pop(0)
+
+    watcher = progress.WorkersProgress({fold: steps_left})
+    assert watcher.wait([fold]) == {fold} and [*shown, watcher._bar.n] == [0, 30, 30, 100]
+    watcher.close()
 
 
 def test_a_fair_search_chooses_on_validation_and_tests_once(command, quick, tmp_path):

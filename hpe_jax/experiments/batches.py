@@ -1,20 +1,22 @@
 """Runs a list of trials on the workers. Each ends as a row, whatever becomes of it."""
 
+import contextlib
 import dataclasses
 import functools
 import logging
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
+from hpe_jax.datasets.protocols import Fold
 from hpe_jax.errors import DivergedError, HpeError
 from hpe_jax.evaluation.ranking import Row, error_of
 from hpe_jax.experiments import trials
 from hpe_jax.experiments.cluster import Workers
 from hpe_jax.experiments.configs import Data
+from hpe_jax.experiments.progress import WorkersProgress
 from hpe_jax.experiments.run_folder import claim, folder_name
 from hpe_jax.experiments.runs import Run, plan_run
 from hpe_jax.experiments.splits import split_data
@@ -43,12 +45,9 @@ class Planned(NamedTuple):
     trial: Trial
 
     @property
-    def steps_left(self) -> int:
-        if (self.trial.folder / _DIVERGED).exists():
-            return 0
-        folds = self.run.unfinished(self.trial.folder)
-        steps = sum(self.run.recipe.step_count(len(fold.train)) for fold in folds)
-        return steps * len(self.run.spec.networks)
+    def folds_left(self) -> list[Fold]:
+        folder = self.trial.folder
+        return [] if (folder / _DIVERGED).exists() else self.run.unfinished(folder)
 
 
 class Planner:
@@ -75,6 +74,7 @@ def run_batch(batch: list[Planned], workers: Workers, test: bool = False) -> lis
     training: dict[Future[None], Path] = {}
     writing: dict[Future[None], Path] = {}
     crashes: dict[Path, str] = {}
+    steps_left = {}
 
     def conclude(trial: Trial) -> None:
         if (trial.folder / _DIVERGED).exists() or trial.folder in crashes:
@@ -86,15 +86,16 @@ def run_batch(batch: list[Planned], workers: Workers, test: bool = False) -> lis
 
     for folder, (_, run, trial) in distinct.items():
         with claim(folder, run.config, run.label):
-            folds = run.unfinished(folder) if distinct[folder].steps_left else []
+            folds = distinct[folder].folds_left
         for fold in folds:
             future = workers.pool.submit(trials.train_fold, trial, fold.number, workers.stop)
             training[future] = folder
+            steps_left[future] = functools.partial(run.steps_left, folder, fold)
         if not folds:
             conclude(trial)
-    with tqdm(total=len(training), unit=" folds", disable=None if training else True) as bar:
+    with contextlib.closing(WorkersProgress(steps_left)) as progress:
         while training or writing:
-            for future in wait([*training, *writing], return_when=FIRST_COMPLETED).done:
+            for future in progress.wait([*training, *writing]):
                 trained = future in training
                 folder = (training if trained else writing).pop(future)
                 if isinstance(error := future.exception(), DivergedError):
@@ -102,7 +103,6 @@ def run_batch(batch: list[Planned], workers: Workers, test: bool = False) -> lis
                 elif error:
                     kind = "" if isinstance(error, HpeError) else f"{type(error).__name__}: "
                     crashes[folder] = f"{kind}{error}"
-                bar.update(trained)
                 if trained and folder not in training.values():
                     conclude(distinct[folder].trial)
     return [_row(each, crashes.get(each.trial.folder), test) for each in batch]

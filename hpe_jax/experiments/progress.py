@@ -1,8 +1,10 @@
-"""One progress bar over all the networks of a run, and what the run will cost."""
+"""One progress bar over all the networks of a run or a sweep, and what a run will cost."""
 
 import logging
 import sys
 import threading
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from tqdm import tqdm
 
@@ -10,6 +12,7 @@ from hpe_jax.training.loop import Job, Report
 
 _BAR = "{percentage:3.0f}%|{bar}| {n}/{total} steps{postfix}"
 _LONG_SECONDS = 600
+_POLL_SECONDS = 30.0  # as often as checkpoints are saved
 _log = logging.getLogger(__name__)
 
 
@@ -19,7 +22,22 @@ def duration(seconds: float) -> str:
     return f"{seconds / 60:.0f} min" if seconds >= 90 else f"{seconds:.0f} s"
 
 
+def _bar(total: int, done: int = 0, status: str | None = None) -> tqdm:
+    return tqdm(
+        total=total,
+        initial=done,
+        postfix=status,
+        bar_format=_BAR,
+        miniters=1,
+        mininterval=0.2 if sys.stderr.isatty() else 30,  # spare a log file
+        maxinterval=60,
+        disable=not total,
+    )
+
+
 class Progress:
+    """Of networks that train in this process, and report each dispatch."""
+
     def __init__(self, jobs: list[Job], workers: int) -> None:
         self._left = {job.name: job.plan.steps for job in jobs}
         self._total = sum(self._left.values())
@@ -50,15 +68,7 @@ class Progress:
                     f"This will take about {duration(seconds)}."
                     + advice * (seconds > _LONG_SECONDS)
                 )
-                self._bar = tqdm(
-                    total=self._total,
-                    initial=done,
-                    postfix=status,
-                    bar_format=_BAR,
-                    miniters=1,
-                    mininterval=0.2 if sys.stderr.isatty() else 30,  # spare a log file
-                    maxinterval=60,
-                )
+                self._bar = _bar(self._total, done, status)
             self._bar.set_postfix_str(status, refresh=False)
             self._bar.update(done - self._bar.n)
 
@@ -69,3 +79,24 @@ class Progress:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+
+
+class WorkersProgress:
+    """Of folds whose workers may be anywhere, so that only their checkpoints tell of them."""
+
+    def __init__(self, steps_left: Mapping[Future[None], Callable[[], int]]) -> None:
+        self._ask, self._left = steps_left, {fold: ask() for fold, ask in steps_left.items()}
+        self._bar = _bar(sum(self._left.values()))
+
+    def wait(self, tasks: Collection[Future[None]]) -> set[Future[None]]:
+        """Gives the first of the tasks to end. They need not all be folds."""
+        while not (done := wait(tasks, _POLL_SECONDS, FIRST_COMPLETED).done):
+            for fold, before in self._left.items():
+                # A fold that is just ending has dropped its checkpoints.
+                self._left[fold] = min(before, self._ask[fold]())
+                self._bar.update(before - self._left[fold])
+        self._bar.update(sum(self._left.pop(task, 0) for task in done))
+        return done
+
+    def close(self) -> None:
+        self._bar.close()

@@ -21,6 +21,7 @@ from hpe_jax.files import read_json, write_json
 from hpe_jax.geometry.angles import ANGLES
 from hpe_jax.models.saved import SavedModel, load_model
 from hpe_jax.models.spec import ModelSpec
+from hpe_jax.training.checkpoints import newest_step
 from hpe_jax.training.recipe import Recipe
 from hpe_jax.training.step import model_spec
 
@@ -58,6 +59,11 @@ class Run(NamedTuple):
 
     def unfinished(self, folder: Path) -> list[Fold]:
         return [f for f in self.split.folds if not (self.home(folder, f) / "model").exists()]
+
+    def steps_left(self, folder: Path, fold: Fold) -> int:
+        """Over the networks of an unfinished fold."""
+        steps, kept = self.recipe.step_count(len(fold.train)), self.home(folder, fold) / CHECKPOINTS
+        return sum(steps - newest_step(kept / network) for network in self.spec.networks)
 
 
 def drop_checkpoints(home: Path) -> None:

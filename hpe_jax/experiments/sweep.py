@@ -78,25 +78,27 @@ def plan_sweep(config: Sweep, planner: Planner) -> SweepPlan:
 
 
 def _announce(batch: list[Planned], workers: Workers) -> None:
-    left = [each for each in batch if each.steps_left]
-    steps = sum(each.steps_left for each in left)
-    _log.info("Trials: %d. Still to train: %d, with %s steps.", len(batch), len(left), f"{steps:,}")
+    left = [each for each in batch if each.folds_left]
+    folds = [(e, e.run.steps_left(e.trial.folder, fold)) for e in left for fold in e.folds_left]
+    total = f"{sum(steps for _, steps in folds):,}"
+    _log.info("Trials: %d. Still to train: %d, with %s steps.", len(batch), len(left), total)
 
     def kind(each: Planned) -> tuple[Any, ...]:
         return each.run.recipe.model, each.run.recipe.batch_size, each.run.recipe.precision
 
     samples = {kind(each): each.trial for each in reversed(left)}
-    paces, busy = {}, min(workers.size, len(left))
+    paces, busy = {}, min(workers.size, len(folds))
     for key, trial in samples.items():  # on all the workers at once, as they slow each other
         probes = [workers.pool.submit(trials.step_seconds, trial) for _ in range(busy)]
         if not any(probe.exception() for probe in probes):
             paces[key] = max(probe.result() for probe in probes)
     if paces:  # a trial that crashes will say so itself
-        seconds = sum(each.steps_left * paces.get(kind(each), 0) + _REPORT_SECONDS for each in left)
+        seconds = [steps * paces.get(kind(each), 0) for each, steps in folds]
+        shared = (sum(seconds) + len(left) * _REPORT_SECONDS) / busy
         _log.info(
             "That is about %s, %d at a time, and any compiling. Ctrl-C stops it, and the same "
             "command resumes.",
-            *(duration(seconds / busy), busy),
+            *(duration(max(shared, *seconds)), busy),
         )
 
 

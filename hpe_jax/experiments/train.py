@@ -3,17 +3,17 @@
 import contextlib
 import itertools
 import logging
-from concurrent.futures import as_completed
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from hpe_jax.datasets.protocols import Fold
 from hpe_jax.errors import HpeError
 from hpe_jax.experiments.cluster import open_workers
 from hpe_jax.experiments.configs import Data, Placement
 from hpe_jax.experiments.folds import train_folds
+from hpe_jax.experiments.progress import WorkersProgress
 from hpe_jax.experiments.results import Result
 from hpe_jax.experiments.run_folder import claim, folder_name
 from hpe_jax.experiments.runs import Run, plan_run, write_run
@@ -74,6 +74,13 @@ def _on_dask(run: Run, folder: Path, folds: list[Fold], placement: Placement) ->
     trial = Trial.of(run, folder, placement.device)
     with open_workers(placement, len(folds)) as workers:
         _announce(run, folds, "Dask")
-        futures = [workers.pool.submit(train_fold, trial, fold.number) for fold in folds]
-        for future in tqdm(as_completed(futures), total=len(folds), unit=" folds", disable=None):
-            future.result()
+        steps_left = {}
+        for fold in folds:
+            future = workers.pool.submit(train_fold, trial, fold.number)
+            steps_left[future] = partial(run.steps_left, folder, fold)
+        running = set(steps_left)
+        with contextlib.closing(WorkersProgress(steps_left)) as progress:
+            while running:
+                for future in progress.wait(running):
+                    running.remove(future)
+                    future.result()

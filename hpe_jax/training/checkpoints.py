@@ -22,6 +22,12 @@ def _newest_first(folder: Path) -> list[Path]:
     return sorted(folder.glob("step_*"), reverse=True)
 
 
+def newest_step(folder: Path) -> int:
+    """Going by the checkpoints' names alone."""
+    names = (path.name.removeprefix("step_") for path in _newest_first(folder))
+    return next((int(name) for name in names if name.isdecimal()), 0)
+
+
 def _checksum(state: bytes, curves: dict[str, Any]) -> str:
     return hashlib.sha256(state + json.dumps(curves).encode()).hexdigest()
 
