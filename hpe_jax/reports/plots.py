@@ -18,6 +18,7 @@ def new_axes(title: str, across: str, up: str = "") -> Axes:
     axes = Figure(figsize=(5, 3.7)).add_axes((0.15, 0.14, 0.83, 0.77))
     axes.set(title=title, xlabel=across, ylabel=up)
     axes.spines[["top", "right"]].set_visible(False)
+    axes.locator_params("x", nbins=6)  # more would crowd step numbers of five digits
     return axes
 
 
