@@ -22,6 +22,13 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
+def _listed(setting: Any) -> str:
+    return ", ".join(map(_listed, setting)) if isinstance(setting, list) else str(setting)
+
+
+_TEMPLATES.filters["listed"] = _listed
+
+
 def write_report(folder: Path) -> None:
     config, metrics = read_json(folder / "config.json"), read_json(folder / "metrics.json")
     trained = config["command"] == "train"
