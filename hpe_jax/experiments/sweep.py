@@ -78,8 +78,11 @@ def plan_sweep(config: Sweep, planner: Planner) -> SweepPlan:
 
 
 def _announce(batch: list[Planned], workers: Workers) -> None:
-    left = [each for each in batch if each.folds_left]
-    folds = [(e, e.run.steps_left(e.trial.folder, fold)) for e in left for fold in e.folds_left]
+    left, folds = [], []
+    for each in batch:
+        if unfinished := each.folds_left:
+            left.append(each)
+            folds += [(each, each.run.steps_left(each.trial.folder, fold)) for fold in unfinished]
     total = f"{sum(steps for _, steps in folds):,}"
     _log.info("Trials: %d. Still to train: %d, with %s steps.", len(batch), len(left), total)
 
