@@ -78,6 +78,6 @@ def stop_half_way(_progress: object, _job: Job, report: Report) -> None:
 if __name__ == "__main__":
     out, synthetic.HEADS = Path(sys.argv[1]).absolute(), HEADS
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-        with patch("hpe_jax.training.loop._CHECKPOINT_SECONDS", 0):
+        with patch("hpe_jax.training.loop.CHECKPOINT_SECONDS", 0):
             write_samples()
         shutil.make_archive(str(out.with_suffix("")), "zip")

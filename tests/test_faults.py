@@ -23,7 +23,7 @@ PROGRAM = """
 import os, resource, signal
 from hpe_jax import cli
 from hpe_jax.training import loop
-loop._CHECKPOINT_SECONDS, loop._DISPATCH_SECONDS = 0, 0.02
+loop.CHECKPOINT_SECONDS, loop._DISPATCH_SECONDS = 0, 0.02
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job ignores it
 if room := int(os.environ["ROOM"]):
     resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

@@ -76,7 +76,7 @@ def test_the_expected_time_counts_folds_and_checkpoints(command, quick, tmp_path
 
 
 def test_the_bar_follows_a_fold_before_it_ends(monkeypatch):
-    monkeypatch.setattr(progress, "_POLL_SECONDS", 0)
+    monkeypatch.setattr(progress, "CHECKPOINT_SECONDS", 0)
     fold, answers, shown = Future(), [100, 70, 100, 20], []
 
     def steps_left():

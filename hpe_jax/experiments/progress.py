@@ -8,11 +8,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 
 from tqdm import tqdm
 
-from hpe_jax.training.loop import Job, Report
+from hpe_jax.training.loop import CHECKPOINT_SECONDS, Job, Report
 
 _BAR = "{percentage:3.0f}%|{bar}| {n}/{total} steps{postfix}"
 _LONG_SECONDS = 600
-_POLL_SECONDS = 30.0  # as often as checkpoints are saved
 _log = logging.getLogger(__name__)
 
 
@@ -90,7 +89,7 @@ class WorkersProgress:
 
     def wait(self, tasks: Collection[Future[None]]) -> set[Future[None]]:
         """Gives the first of the tasks to end. They need not all be folds."""
-        while not (done := wait(tasks, _POLL_SECONDS, FIRST_COMPLETED).done):
+        while not (done := wait(tasks, CHECKPOINT_SECONDS, FIRST_COMPLETED).done):
             for fold, before in self._left.items():
                 # A fold that is just ending has dropped its checkpoints.
                 self._left[fold] = min(before, self._ask[fold]())

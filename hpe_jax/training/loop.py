@@ -23,7 +23,7 @@ from hpe_jax.training.checkpoints import restore_checkpoint, save_checkpoint
 from hpe_jax.training.step import Plan, State, Task, initial_params, state_of, train_steps
 
 _DISPATCH_SECONDS = 1.0  # long enough to hide the host's work, short enough to answer Ctrl-C
-_CHECKPOINT_SECONDS = 30.0
+CHECKPOINT_SECONDS = 30.0
 _LOSS_POINTS, _SCORE_POINTS = 100, 10
 
 
@@ -144,7 +144,7 @@ def fit(
         for run, state, own in zip(behind, states, losses, strict=True):
             run.advance(state, own)
             watch(run.job, Report(run.step, float(own.mean()), step_seconds if paces[1:] else None))
-        due = step + count == steps or time.monotonic() - saved_at > _CHECKPOINT_SECONDS
+        due = step + count == steps or time.monotonic() - saved_at > CHECKPOINT_SECONDS
         choices = steps_a_dispatch(step_seconds, _DISPATCH_SECONDS), due, told_to_stop()
         stride, due, stopping = hosts.from_leader(np.array(choices)).tolist()  # clocks differ
         if due or stopping:
