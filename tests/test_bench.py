@@ -7,6 +7,7 @@ import pytest
 
 from hpe_jax import cli
 from hpe_jax.benchmarks import cases
+from hpe_jax.benchmarks.machine import describe_machine
 from hpe_jax.benchmarks.profile import share_time
 from hpe_jax.benchmarks.timing import latency, time_in_turns
 from hpe_jax.models.backend import find_device
@@ -30,6 +31,13 @@ def test_a_result(result):
         assert len(case["on_device"]["repeats_ms"]) == len(case["from_host"]["repeats_ms"]) == 2
         assert case["peak_mib"] * 2**20 > 4 * 529_505  # at least the weights
     assert 'src="data:image/png' in (result / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_pinned_process_records_only_its_own_cores(monkeypatch):
+    monkeypatch.setattr("cpuinfo.get_cpu_info", dict)
+    monkeypatch.setattr("psutil.cpu_count", lambda logical=True: 64)
+    monkeypatch.setattr("psutil.Process.cpu_affinity", lambda _: [4, 5, 6], raising=False)
+    assert describe_machine([])["cores"] == 3
 
 
 def test_a_profile_tells_layers_and_passes_apart(result):

@@ -10,13 +10,14 @@ import jax.numpy as jnp
 import psutil
 
 from hpe_jax.benchmarks.timing import seconds_of
+from hpe_jax.cores import usable_cores
 from hpe_jax.models.backend import choose_backend, find_device
 
 
 def describe_machine(devices: list[jax.Device]) -> dict[str, Any]:
     return {
         "processor": cpuinfo.get_cpu_info().get("brand_raw", platform.machine()),
-        "cores": psutil.cpu_count(),
+        "cores": usable_cores(),
         "memory_gib": round(psutil.virtual_memory().total / 2**30),
         "devices": [device.device_kind for device in devices],
         "system": platform.system(),
