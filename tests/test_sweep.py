@@ -14,6 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from hpe_jax import HeadPoseEstimator
 from hpe_jax.evaluation.ranking import rank, steps_to
 from hpe_jax.experiments import progress
+from hpe_jax.reports import sweep_plots
 from hpe_jax.reports.sweep_tables import as_latex
 
 
@@ -141,6 +142,17 @@ def test_ranking_pairs_seeds_and_counts_a_miss_as_never():
     assert ranked[0]["interval"] == pytest.approx(4.303 * 2 / 3**0.5, rel=1e-3)
     assert steps_to(5, [[10, 8], [20, 4]]) == 17.5 and steps_to(3, [[10, 8], [20, 4]]) == np.inf
     assert r"a\_b \& \textbackslash{}input" in as_latex([["a_b & \\input", "x"]])
+
+
+@pytest.mark.parametrize("ends", [(17, 7), (22, 12), (10, 0.3), (900, 0.01)])
+def test_a_curves_axis_is_labelled_in_both_halves(ends, monkeypatch):
+    monkeypatch.setattr(sweep_plots, "picture", lambda axes: axes)
+    curves = {kind: list(enumerate(ends)) for kind in ("held_out", "train", "loss")}
+    group = {"settings": {}, "error": 1, "trials": [{"status": "finished", "curves": curves}]}
+    axes = sweep_plots.curve_plots({"groups": [group], "target": None})[0]
+    ticks = [t.get_position() for t in axes.get_yticklabels(which="both") if t.get_text()]
+    heights = (axes.transData + axes.transAxes.inverted()).transform(ticks)[:, 1]
+    assert np.histogram(heights, [0, 0.5, 1])[0].all()
 
 
 def test_reproduce_states_its_budget_and_what_data_it_lacks(command, mock_prima, tmp_path, caplog):

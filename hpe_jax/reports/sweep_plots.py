@@ -26,10 +26,13 @@ def _label(group: Record) -> str:
 
 def _with_legend(axes: Axes) -> Picture:
     axes.set_yscale("log")
-    axes.yaxis.set_major_formatter("{x:g}")
     low, high = axes.get_ylim()
-    shown = "123456789" if high < 8 * low else "25" if high < 300 * low else ""
-    axes.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in shown else "")
+    if high < 8 * low:  # a log axis could have no tick in much of so short a range
+        axes.set_yscale("linear")
+    else:
+        shown = "25" if high < 300 * low else ""
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter(lambda y, _: f"{y:g}" if f"{y:e}"[0] in shown else "")
     axes.grid(alpha=0.25, which="both")
     axes.legend(
         fontsize=8, framealpha=0.6, ncols=1 + (len(axes.get_legend_handles_labels()[0]) > 5)
