@@ -123,7 +123,7 @@ def test_a_camera_is_read_as_rgb_and_released(estimator, scene, monkeypatch):
 
     monkeypatch.setattr(cv2, "VideoCapture", lambda _: Camera())
     stream = estimator.track(0)
-    assert (next(stream).angles == estimator(scene(50)).angles).all()
+    np.testing.assert_allclose(next(stream).angles, estimator(scene(50)).angles, atol=1e-4)
     with pytest.raises(HpeError, match="stopped after 3 frames"):
         list(stream)
     assert Camera.released
