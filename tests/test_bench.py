@@ -2,6 +2,8 @@
 
 import gzip
 import json
+from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -57,6 +59,14 @@ def test_a_result_is_compared_and_never_overwritten(command, result):
     _, output, _ = command("bench", f"--compare={result},{result}/bench.json")
     assert output.count("1.00x") == output.count("within noise") == 2
     assert "not empty" in command(*QUICK, f"--out={result}")[2]
+
+
+def test_runs_that_start_in_one_second_keep_a_result_each(command, tmp_path, monkeypatch):
+    moments = (datetime(2030, 1, 1, microsecond=part) for part in (1, 2))
+    monkeypatch.setattr("hpe_jax.benchmarks.suite.datetime", SimpleNamespace(now=moments.__next__))
+    monkeypatch.chdir(tmp_path)
+    assert [command(*QUICK, "--mode=inference", "--batch_size=1")[0] for _ in range(2)] == [0, 0]
+    assert len(list(tmp_path.glob("runs/bench-*/bench.json"))) == 2
 
 
 def test_a_batch_too_large_is_a_row(command, tmp_path, monkeypatch):

@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-import time
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,8 @@ _log = logging.getLogger(__name__)
 
 def run_bench(bench: Bench, out: Path | None = None) -> tuple[Path, dict[str, Any]]:
     devices = list(dict.fromkeys(map(find_device, bench.device))) or present_devices()
-    folder = out or Path("runs", time.strftime("bench-%Y%m%d-%H%M%S"))
+    # To the microsecond, as several runs may start in one second.
+    folder = out or Path("runs", f"bench-{datetime.now():%Y%m%d-%H%M%S-%f}")
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise HpeError(f"{folder} is not empty. Give --out a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
