@@ -164,6 +164,13 @@ def test_reproduce_states_its_budget_and_what_data_it_lacks(command, mock_prima,
     assert status == 1 and "table4: This needs AFLW" in caplog.text
 
 
+def test_reproduce_takes_a_plugin(command, mock_prima, plugin, tmp_path):
+    flags = f"--source={mock_prima}", f"--out={tmp_path}", "--steps=2", "--folds=1", "--angles=yaw"
+    status, output, _ = command("reproduce", "table2", *flags, f"--plugin={plugin}", "--model=mlp")
+    assert status == 0 and "model mlp" in output
+    assert "paper's yaw MAE" not in rows_of(tmp_path / "table2/ranking.csv")[0]
+
+
 def wait_for(condition):
     deadline = time.monotonic() + 120
     while not (found := condition()):

@@ -53,6 +53,10 @@ def define_run_flags(values: flags.FlagValues, default_protocol: str, many: bool
 def define_weights(values: flags.FlagValues, default: str, many: bool = False) -> None:
     about = f"A saved model's folder, such as runs/NAME/model, or {', '.join(BUNDLED)}; {default}."
     define(values, "weights", about, many=many)
+    define_plugin(values)
+
+
+def define_plugin(values: flags.FlagValues) -> None:
     define(values, "plugin", "Your Python file of OPTIMIZERS or NETWORKS.", user_path, many=True)
 
 

@@ -20,6 +20,7 @@ def define_flags(values: flags.FlagValues) -> None:
     define(values, "out", "The folder of all experiments; by default runs/reproduce.", user_path)
     define(values, "folds", "Which folds to run, such as 1,3; by default all.", int, many=True)
     common.define_device(values)
+    common.define_plugin(values)
     sweep.define_search(values)
     common.define_recipe_flags(values, many=True)
 
