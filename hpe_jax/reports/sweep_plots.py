@@ -90,4 +90,6 @@ def rate_plots(record: Record) -> list[Picture]:
         axes.semilogx(rates, errors, ".-", color=f"C{number}", label=name)
         failed, top = rates[np.isnan(errors)], axes.get_xaxis_transform()
         axes.plot(failed, [0.98] * len(failed), "x", color=f"C{number}", transform=top)
+        if len(failed):
+            axes.set_xlabel("learning rate; a cross marks one that failed")
     return [_with_legend(axes)]
