@@ -43,6 +43,10 @@ def test_a_model_brings_its_recipe():
     assert make_recipe("compact", model="B").optimizer == "muon"
     assert make_recipe(optimizer="adadelta").rate == 1
     assert make_recipe("fine_tune", optimizer="adadelta").rate == 1
+    assert make_recipe("paper", optimizer="sgd").rate == 0.01
+    assert make_recipe("paper_aflw", optimizer="sgd").rate == 0.0008
+    assert make_recipe("paper_aflw", optimizer="momentum").rate == 0.00005
+    assert make_recipe("paper_aflw", optimizer="sgd", learning_rate=0.5).rate == 0.5
     on_aflw = make_recipe(dataset="aflw", model="B")
     assert (on_aflw.optimizer, on_aflw.activation, on_aflw.ranges) == (
         "rmsprop",

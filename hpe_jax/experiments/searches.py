@@ -10,7 +10,7 @@ from hpe_jax.experiments.configs import Sweep
 
 TUNING_SEED = 1000  # far from the seeds that a choice is then run with
 FRESH_SEEDS = (0, 1, 2, 3, 4)
-_WATCHED_STEPS, _HALVINGS = 1000, 9
+_WATCHED_STEPS, _HALVINGS = 1000, 12
 _SPAN = 30.0  # a fair search reaches this factor above and below an optimiser's default rate
 
 

@@ -109,6 +109,9 @@ _ON_DATASET: dict[tuple[str, str], dict[str, Any]] = {
     ("nine_class_compact", "prima"): {"bin_blur": 0.3, "framing": "box"},
 }
 
+# Where an optimiser's own rate does not converge. Tanh is four times as steep as a sigmoid.
+_RATES = {("paper_aflw", "sgd"): 0.0008, ("paper_aflw", "momentum"): 0.00005}
+
 
 def make_recipe(
     name: str | None = None, dataset: str = "", start: Any = None, **changes: Any
@@ -124,8 +127,9 @@ def make_recipe(
         usual = paper if isinstance(ARCHITECTURES.get(model), Pooled) else "compact"
         name = str(model) if model in RECIPES else usual
     require_choice("recipe", name, RECIPES)
-    if changes.get("optimizer") not in (None, RECIPES[name].optimizer):
-        changes = {"learning_rate": None} | changes  # a recipe's rate is for its own optimiser
+    optimizer = changes.get("optimizer", RECIPES[name].optimizer)
+    if optimizer != RECIPES[name].optimizer:  # a recipe's rate is for its own optimiser
+        changes = {"learning_rate": _RATES.get((name, optimizer))} | changes
     if changes.keys() & {"steps", "passes"}:
         changes = {"steps": None, "passes": None} | changes
     return dataclasses.replace(RECIPES[name], **_ON_DATASET.get((name, dataset), {}) | changes)
