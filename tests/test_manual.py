@@ -48,7 +48,7 @@ def inputs(tmp_path_factory, mock_prima):
         for number, face in enumerate(faces[:3]):
             write(face.image, number / 30)
     (root / "DATA").mkdir()
-    links = {"PRIMA": mock_prima, "DATA/prima": mock_prima}
+    links = {"PRIMA": mock_prima, "DATA/prima": mock_prima, "benchmarks": ROOT / "benchmarks"}
     for name, target in (links | {f"DATA/{n.lower()}": root / n for n in ("AFLW", "AFW")}).items():
         (root / name).symlink_to(target)
     return root

@@ -99,9 +99,7 @@ def notes(record: Record) -> list[str]:
             "range."
         )
     elif record["search"] == "paper":
-        lines.append(
-            "Each rate is that of 0.1 and its halvings whose training loss fell fastest."
-        )
+        lines.append("Each rate is that of 0.1 and its halvings whose training loss fell fastest.")
     elif len(groups) > 1 and not data["validation"] and "title" not in record:
         lines.append("To choose a setting, add --validation, which leaves the test faces unused.")
     if record["target"] is not None:
